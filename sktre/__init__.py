@@ -1,0 +1,37 @@
+"""Simulation-based inference by telescoping ratio estimation, as scikit-learn estimators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sktre.estimators.calibrated import CalibratedRatio as CalibratedRatio
+    from sktre.estimators.chebyshev import ChebyshevPosteriorSampler as ChebyshevPosteriorSampler
+    from sktre.estimators.telescoping import TelescopingRatioEstimator as TelescopingRatioEstimator
+    from sktre.pipeline import Pipeline as Pipeline
+    from sktre.prior import Prior as Prior
+    from sktre.sampling.density import ChebyshevDensity as ChebyshevDensity
+    from sktre.simulator import Simulator as Simulator
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that a worker that only simulates never pays for the estimators.
+_HOMES = {
+    "CalibratedRatio": "estimators.calibrated",
+    "ChebyshevDensity": "sampling.density",
+    "ChebyshevPosteriorSampler": "estimators.chebyshev",
+    "Pipeline": "pipeline",
+    "Prior": "prior",
+    "Simulator": "simulator",
+    "TelescopingRatioEstimator": "estimators.telescoping",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sktre' has no attribute {name!r}")
+    return getattr(import_module(f"sktre.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]

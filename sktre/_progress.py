@@ -1,0 +1,21 @@
+"""Progress bars that show in a terminal or a notebook, and only for slow work."""
+
+import sys
+
+from tqdm.std import tqdm
+
+DELAY_SECONDS = 3.0
+
+
+def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
+    """A bar that appears after a few seconds, and never in a log file or a pipe."""
+    # A notebook's stream is no terminal, but it does redraw a line.
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=f" {unit}",
+        delay=DELAY_SECONDS,
+        leave=False,
+        disable=False if in_notebook else None,
+    )

@@ -1,0 +1,27 @@
+"""Random streams that are reproducible, independent between components, and never global."""
+
+import zlib
+from numbers import Integral
+
+import numpy as np
+
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+def entropy(random_state: Seed) -> int:
+    """Reduce any accepted `random_state` to one integer; None gives a fresh one."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**63))
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(random_state.bytes(8))
+    if isinstance(random_state, Integral) and random_state >= 0:
+        return int(random_state)
+    raise ValueError(
+        f"random_state must be None, a non-negative integer or a NumPy generator; got {random_state!r}."
+    )
+
+
+def stream(random_state: Seed, purpose: str, *keys: int) -> np.random.Generator:
+    """A generator salted by `purpose`, because users pass the same seed to everything."""
+    spawn_key = (zlib.crc32(purpose.encode()), *keys)
+    return np.random.default_rng(np.random.SeedSequence(entropy(random_state), spawn_key=spawn_key))

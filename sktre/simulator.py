@@ -1,0 +1,196 @@
+"""Simulators: stateless transformers from parameters to data.
+
+Rows run in chunks of a fixed size. A chunk's noise comes from the seed, its θ and its position, so the
+bits do not depend on the number of workers, and the folds of a search do not replay each other's noise.
+"""
+
+import hashlib
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.parallel import Parallel, delayed
+
+from sktre._progress import progress_bar
+from sktre._random import Seed, entropy, stream
+from sktre._validation import Array, as_numbers, as_rows, as_theta, join_rows
+
+
+class BaseSimulator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Chunking, seeding and workers. A subclass supplies `_simulate_chunk` and `_chunk_rows`."""
+
+    n_jobs: int | None
+    random_state: Seed
+    _n_calls = 0
+
+    @property
+    def parameter_names(self) -> list[str] | None:
+        """The columns of θ, where the simulator names them."""
+        return None
+
+    def fit(self, theta: Any = None, x: Any = None) -> Self:
+        """Do nothing: a simulator has no state."""
+        return self
+
+    def transform(self, theta: Any) -> Any:
+        """Simulate one row of data per row of `theta`. The same seed and `theta` give the same data."""
+        return join_rows(list(self._chunks(theta, self.random_state)))
+
+    def simulate(self, theta: Any, random_state: Seed = None) -> Any:
+        """Simulate one row of data per row of `theta`, with fresh noise on every call.
+
+        Pass `random_state` to repeat a call. Without it, a seeded simulator repeats its sequence of calls.
+        """
+        if random_state is None:
+            self._n_calls += 1
+            return join_rows(list(self._chunks(theta, stream(self.random_state, "call", self._n_calls))))
+        return join_rows(list(self._chunks(theta, random_state)))
+
+    def _chunks(self, theta: Any, seed: Seed, then: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+        """The simulated chunks in order, each passed through `then` by the worker that made it."""
+        theta, root = self._check_theta(theta), entropy(seed)
+        size = self._chunk_rows()
+        starts = range(0, len(theta), size)
+        jobs = (delayed(self._run)(theta[start : start + size], root, start, then) for start in starts)
+        results = Parallel(self.n_jobs, return_as="generator")(jobs)
+        with progress_bar("Simulating", len(theta), "runs") as bar:
+            for result, start in zip(results, starts, strict=True):
+                bar.update(min(size, len(theta) - start))
+                yield result
+
+    def _run(self, theta: Array, root: int, start: int, then: Callable[[Any], Any] | None) -> Any:
+        digest = int.from_bytes(hashlib.blake2b(theta.tobytes(), digest_size=8).digest())
+        x = self._simulate_chunk(theta, stream(root, "simulator", digest, start))
+        return x if then is None else then(x)
+
+    def _check_theta(self, theta: Any) -> Array:
+        return as_theta(theta, self.parameter_names)
+
+    def _chunk_rows(self) -> int:
+        raise NotImplementedError
+
+    def _simulate_chunk(self, theta: Array, rng: np.random.Generator) -> Any:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+
+class Simulator(BaseSimulator):
+    """Run your own model, in parallel and reproducibly.
+
+    Parameters
+    ----------
+    function : callable
+        `function(theta, rng)`, which takes all its noise from the NumPy generator `rng`.
+        A run that fails should return NaN.
+    vectorized : bool, default=True
+        Whether `function` maps `(n, d)` parameters to `n` rows of data, or `(d,)` to one row.
+    n_jobs : int, optional
+        Workers, as in joblib. The result does not depend on it.
+    random_state : int or generator, optional
+        Seed of the noise.
+
+    Examples
+    --------
+    >>> from sktre import Simulator
+    >>> simulator = Simulator(lambda theta, rng: rng.normal(theta, 0.5), random_state=0)
+    >>> simulator.simulate([[0.0, 1.0], [2.0, 3.0], [4.0, 5.0]]).shape
+    (3, 2)
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Array, np.random.Generator], Any],
+        *,
+        vectorized: bool = True,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.function = function
+        self.vectorized = vectorized
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _chunk_rows(self) -> int:
+        return 256 if self.vectorized else 16
+
+    def _simulate_chunk(self, theta: Array, rng: np.random.Generator) -> Any:
+        if not self.vectorized:
+            return _stack_runs([self._call(row, rng) for row in theta])
+        x = self._call(theta, rng)
+        x = pd.DataFrame(x) if isinstance(x, dict) else x
+        x = x if isinstance(x, pd.DataFrame) else as_rows(x, "The simulator's output")
+        if getattr(x, "ndim", 1) == 0 or len(x) != len(theta):
+            raise ValueError(
+                f"The simulator got {len(theta)} rows of theta and must return as many, but its output has "
+                f"shape {getattr(x, 'shape', (len(x) if isinstance(x, list) else 0,))}. "
+                "If it simulates one row at a time, pass vectorized=False."
+            )
+        return x.copy()  # the function may reuse its buffer
+
+    def _call(self, theta: Array, rng: np.random.Generator) -> Any:
+        try:
+            return self.function(theta.copy(), rng)
+        except Exception as error:
+            error.add_note(self._blame(theta, rng))
+            raise
+
+    def _blame(self, theta: Array, rng: np.random.Generator) -> str:
+        """Name the θ behind an error, halving a chunk for as long as the error comes back."""
+        while theta.ndim == 2 and len(theta) > 1:
+            failing = [half for half in np.array_split(theta, 2) if self._fails(half, rng)]
+            if not failing:
+                break
+            theta = failing[0]
+        note = f"The simulator raised this for theta = {np.array2string(theta, separator=', ')}."
+        return f"{note} If it takes one row at a time, pass vectorized=False." if self.vectorized else note
+
+    def _fails(self, theta: Array, rng: np.random.Generator) -> bool:
+        try:
+            self.function(theta.copy(), rng)
+        except Exception:
+            return True
+        return False
+
+    def __getstate__(self) -> dict[str, Any]:
+        # pickle cannot store a lambda, and stores a notebook's function by a name that is soon gone.
+        stored = {"python": sys.version_info[:2], "pickle": cloudpickle.dumps(self.function)}
+        return {**super().__getstate__(), "function": stored}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({**state, "function": _revive(state["function"])})
+
+
+def _stack_runs(runs: list[Any]) -> Any:
+    """Rows from single runs. A run that failed may be a bare NaN, whatever shape the others have."""
+    if any(isinstance(run, dict | pd.Series) and all(isinstance(k, str) for k in run.keys()) for run in runs):  # noqa: SIM118
+        return pd.DataFrame([dict(run) if hasattr(run, "keys") else {} for run in runs])
+    rows = [as_numbers(run, "The simulator's output") for run in runs]
+    shape = max((row.shape for row in rows), key=len)
+    return join_rows([(np.full(shape, row) if not row.ndim and np.isnan(row) else row)[None] for row in rows])
+
+
+def _revive(stored: dict[str, Any]) -> Callable[[Array, np.random.Generator], Any]:
+    """The stored function. The posterior does not need it, so a model opens even where it cannot."""
+    # Byte code from another version of Python can crash this one.
+    if stored["python"] != sys.version_info[:2] and b"CodeType" in stored["pickle"]:
+        reason = "it was saved under Python {}.{}".format(*stored["python"])
+    else:
+        try:
+            return pickle.loads(stored["pickle"])
+        except (ImportError, AttributeError) as error:
+            reason = str(error)
+
+    def missing(theta: Array, rng: np.random.Generator) -> Any:
+        raise RuntimeError(f"The simulator's function was not restored: {reason}. Set `function` again.")
+
+    return missing
