@@ -1,11 +1,17 @@
 """Random streams that are reproducible, independent between components, and never global."""
 
+import sys
+import threading
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from numbers import Integral
 
 import numpy as np
 
 Seed = int | np.random.Generator | np.random.RandomState | None
+
+_GLOBAL_LOCK = threading.RLock()
 
 
 def entropy(random_state: Seed) -> int:
@@ -16,12 +22,25 @@ def entropy(random_state: Seed) -> int:
         return int.from_bytes(random_state.bytes(8))
     if isinstance(random_state, Integral) and random_state >= 0:
         return int(random_state)
-    raise ValueError(
-        f"random_state must be None, a non-negative integer or a NumPy generator; got {random_state!r}."
-    )
+    raise ValueError(f"random_state must be None, a non-negative integer or a NumPy generator; got {random_state!r}.")
 
 
 def stream(random_state: Seed, purpose: str, *keys: int) -> np.random.Generator:
     """A generator salted by `purpose`, because users pass the same seed to everything."""
     spawn_key = (zlib.crc32(purpose.encode()), *keys)
     return np.random.default_rng(np.random.SeedSequence(entropy(random_state), spawn_key=spawn_key))
+
+
+@contextmanager
+def isolated_global_generators(seed: int) -> Iterator[None]:
+    """Seed the global generators for a user's code that draws from them, then put them back."""
+    with _GLOBAL_LOCK, ExitStack() as restore:
+        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        np.random.seed(seed)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+            restore.enter_context(torch.random.fork_rng(devices=gpus))
+            torch.default_generator.manual_seed(seed)
+            if gpus:
+                torch.cuda.manual_seed_all(seed)
+        yield

@@ -72,6 +72,21 @@ def as_rows(values: Any, name: str) -> Rows:
     return as_numbers(values, name)
 
 
+def as_indexable(values: Any, name: str) -> Any:
+    """Rows that can be counted and picked from. A table keeps its labels and its text."""
+    if isinstance(values, dict):
+        return pd.DataFrame(values)
+    if column_names(values) or (
+        isinstance(values, np.ndarray)
+        and values.ndim
+        and values.dtype.kind in "fiub"
+        and not np.ma.isMaskedArray(values)
+    ):
+        return values
+    rows = as_rows(values, name)
+    return rows if isinstance(rows, list) else np.atleast_1d(rows)
+
+
 def join_rows(parts: Sequence[Any]) -> Any:
     """Stack chunks of rows, keeping tables as tables and unequal rows as a list."""
     if isinstance(parts[0], pd.DataFrame):
@@ -125,7 +140,7 @@ def finite_rows(x: Rows) -> Array:
     """Which rows are free of NaN and infinity."""
     if isinstance(x, list):
         return np.array([np.isfinite(row).all() for row in x])
-    return np.isfinite(x).all(axis=tuple(range(1, x.ndim)))
+    return np.asarray(np.isfinite(x).all(axis=tuple(range(1, x.ndim))))
 
 
 def check_count(value: Any, name: str, minimum: int = 1) -> int:

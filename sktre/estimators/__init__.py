@@ -1,0 +1,1 @@
+"""The estimators, which all keep the contract in `base`."""

@@ -1,0 +1,80 @@
+"""What the estimators that learn from simulations have in common."""
+
+from typing import Any
+
+import numpy as np
+
+from sktre._schema import Schema
+from sktre._validation import Array, as_numbers, as_theta, is_ragged, warn
+from sktre.estimators.base import PosteriorEstimator
+from sktre.factors.space import Space
+from sktre.factors.typical import TypicalSet
+from sktre.posterior.learned import LearnedPosterior
+
+
+class FailedRunsWarning(UserWarning):
+    """Some simulations returned NaN or infinity, and were left out."""
+
+    __module__ = "sktre"
+
+
+class LearnedEstimator(PosteriorEstimator):
+    """An estimator whose posterior is a telescope. A wrapper reaches what it wraps through these names."""
+
+    schema_: Schema
+
+    @property
+    def _posterior(self) -> LearnedPosterior:
+        raise NotImplementedError
+
+    @property
+    def _typical(self) -> TypicalSet:
+        raise NotImplementedError
+
+    def _features(self, x: Any, name: str) -> Array:
+        """Rows that conform to `schema_`, as the factors take them."""
+        raise NotImplementedError
+
+    @property
+    def parameter_names_(self) -> list[str]:
+        return list(self._posterior.space.names)
+
+    @property
+    def blocks_(self) -> list[list[str]]:
+        """The parameters of each factor, in order."""
+        space = self._posterior.space
+        return [[space.names[space.order[j]] for j in block] for block in space.blocks]
+
+    def _theta(self, theta: Any) -> Array:
+        return theta_in(self._posterior.space, theta)
+
+    def _rows(self, x: Any, name: str) -> Array:
+        return self._features(self.schema_.conform(x, name, type(self).__name__), name)
+
+    def _warn_if_unusual(self, rows: Array, name: str) -> None:
+        self._typical.warn_if_unusual(rows, name)
+
+
+def theta_in(space: Space, theta: Any) -> Array:
+    return as_theta(theta, space.names if space.is_named else None, len(space.names))
+
+
+def numeric_rows(x: Any, name: str) -> Array:
+    """`x` as an array with at least two axes."""
+    if is_ragged(x):
+        raise ValueError(
+            f"The rows of {name} differ in length. Summarise them first, for example with "
+            "sktre.summaries.SeriesSummary in a sktre.Pipeline."
+        )
+    keeps_dtype = isinstance(x, np.ndarray) and x.dtype.kind in "fiub" and not np.ma.isMaskedArray(x)
+    rows = x if keeps_dtype else as_numbers(x, name)  # a large array is converted a chunk at a time
+    return rows.reshape(-1, 1) if rows.ndim < 2 else rows
+
+
+def warn_of_failed_runs(n_failed: int, n: int) -> None:
+    if n_failed:
+        warn(
+            f"{n_failed:,} of the {n:,} rows of x hold NaN or infinity. They count as failed runs, "
+            "so the posterior is that of an observation from a run that did not fail.",
+            FailedRunsWarning,
+        )

@@ -1,0 +1,51 @@
+"""The few operations that NumPy and torch spell differently.
+
+The network and the mixture are written once against these. torch runs them for training and on a GPU;
+on a CPU a fitted model runs in NumPy, which has less overhead per call and needs no import of torch.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+Tensor = Any  # a NumPy array or a torch tensor
+
+
+def namespace(a: Tensor) -> Any:
+    return np if isinstance(a, np.ndarray) else sys.modules["torch"]
+
+
+def special(a: Tensor) -> Any:
+    return scipy.special if isinstance(a, np.ndarray) else sys.modules["torch"].special
+
+
+def affine(weight: Tensor, h: Tensor, bias: Tensor) -> Tensor:
+    """`weight @ h + bias` for a stack of matrices."""
+    if not isinstance(h, np.ndarray):
+        return bias.baddbmm(weight, h)
+    result = weight @ h
+    result += bias
+    return result
+
+
+def silu(h: Tensor) -> Tensor:
+    """h · sigmoid(h). A NumPy argument is overwritten."""
+    if not isinstance(h, np.ndarray):
+        return sys.modules["torch"].nn.functional.silu(h)
+    h *= 0.5
+    gate = np.tanh(h)
+    gate += 1
+    h *= gate
+    return h
+
+
+def logsumexp(a: Tensor) -> Tensor:
+    """Over the first axis. A NumPy argument is overwritten; SciPy's version is ten times slower."""
+    if not isinstance(a, np.ndarray):
+        return a.logsumexp(0)
+    top = np.maximum(a.max(axis=0), np.finfo(a.dtype).min)
+    a -= top
+    np.maximum(a, -80, out=a)  # subnormal results are very slow
+    return np.log(np.exp(a, out=a).sum(axis=0)) + top

@@ -1,0 +1,164 @@
+"""Monotone maps from a factor's logit to a calibrated logit, and the pairs that they are fitted on.
+
+Fresh prior draws are the negatives, but under a sharp factor hardly any land near the posterior, which
+leaves a map undetermined. So they are drawn near the posterior and weighted back to the prior. The
+classes are then made unequal, by a known factor, so that they overlap where the posterior's mass is.
+"""
+
+import warnings
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit, logsumexp
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+
+from sktre._saving import learned
+from sktre._validation import Array
+
+METHODS = ("sigmoid", "beta", "isotonic", None)
+
+_SLOPES = (0.02, 20.0)
+_TOLERATED_LOSS = 0.004  # nats on the calibration rows; a map that costs more is left out
+
+
+class Pairs(NamedTuple):
+    """Logits at each row's true θ, `(n,)`, and at its negatives, `(n, K)`, with their weights' logarithms."""
+
+    positive: Array
+    negative: Array
+    log_weight: Array
+
+
+@learned("beta_map")
+class BetaMap:
+    """logit c' = a log c − b log(1 − c) + k, which is Platt scaling where a = b.
+
+    Above `top`, the largest logit met in calibration, the slope is at most 1, or a steep map could
+    outgrow the prior's tails.
+    """
+
+    a: float
+    b: float
+    k: float
+    top: float
+
+    def __call__(self, logits: Array) -> Array:
+        mapped = self.a * logits + self.k
+        if self.a != self.b:
+            mapped += (self.b - self.a) * _softplus(logits)
+        if self.b > 1:
+            mapped -= (self.b - 1) * np.maximum(logits - self.top, 0)
+        return mapped
+
+
+@learned("isotonic_map")
+class IsotonicMap:
+    """Straight lines through the isotonic fit, rising on beyond its ends so that no density is 0 or ∞."""
+
+    knots: Array
+    values: Array
+
+    def __call__(self, logits: Array) -> Array:
+        slope = float(np.ptp(self.values) / np.ptp(self.knots))
+        below, above = np.minimum(logits - self.knots[0], 0), np.maximum(logits - self.knots[-1], 0)
+        mapped = np.interp(logits, self.knots, self.values) + slope * below + min(slope, 1) * above
+        return mapped.astype(logits.dtype)
+
+
+LogitMap = BetaMap | IsotonicMap
+
+
+def fit_map(method: str, pairs: Pairs) -> LogitMap | None:
+    """The calibration map, or None where it would make the posterior worse."""
+    # One wild logit would flatten the whole map.
+    low, top = np.quantile(pairs.positive, 0.002), float(pairs.positive.max())
+    logits = np.r_[np.maximum(pairs.positive, low), np.clip(pairs.negative, low - 100, top + 1).ravel()]
+    labels = np.arange(len(logits)) < len(pairs.positive)
+    shift = max(0.0, float(np.median(pairs.positive)))
+    weights = np.r_[np.ones(labels.sum()), np.exp(pairs.log_weight.ravel() + shift) / pairs.negative.shape[1]]
+
+    mapping: LogitMap | None
+    if method == "beta":
+        mapping = _fit_beta(logits, labels, weights, shift, top)
+    elif method == "sigmoid":
+        mapping = _fit_platt(logits, labels, weights, shift, top)
+    else:
+        mapping = _fit_isotonic(logits, labels, weights, shift)
+    if mapping is None:
+        return None
+    mapped = Pairs(mapping(pairs.positive), mapping(pairs.negative), pairs.log_weight)
+    return mapping if _log_score(mapped) > _log_score(pairs) - _TOLERATED_LOSS else None
+
+
+def _log_score(pairs: Pairs) -> float:
+    """The mean log ratio at the truth, once each row is normalised by its negatives."""
+    return float(np.mean(pairs.positive - logsumexp(pairs.negative + pairs.log_weight, axis=1)))
+
+
+def _softplus(logits: Array) -> Array:
+    return np.maximum(logits, 0) + np.log(1 + np.exp(-np.minimum(np.abs(logits), 40)))
+
+
+def _fit_beta(logits: Array, labels: Array, weights: Array, shift: float, top: float) -> BetaMap:
+    design = np.array([-_softplus(-logits), _softplus(logits) - shift, np.ones_like(logits)])
+    sign, n = np.where(labels, -1.0, 1.0), labels.sum()
+
+    def loss(coefficients: Array) -> tuple[float, Array]:
+        margin = sign * (coefficients @ design)
+        # A sharp factor has no positives below c = ½, so a weak pull toward 1 is all that fixes `a`.
+        pull = np.r_[np.log(coefficients[:2]), 0]
+        gradient = design @ (weights * sign * expit(margin)) + 4 * pull / np.r_[coefficients[:2], 1]
+        return (weights @ _softplus(margin) + 2 * pull @ pull) / n, gradient / n
+
+    a, b, k = minimize(loss, [1.0, 1.0, 0.0], jac=True, method="L-BFGS-B", bounds=[_SLOPES, _SLOPES, (None, None)]).x
+    return BetaMap(float(a), float(b), float(k + (1 - b) * shift), top)
+
+
+def _fit_platt(logits: Array, labels: Array, weights: Array, shift: float, top: float) -> BetaMap:
+    probes = np.quantile(logits[labels], 0.5) + np.array([0, 0.01])
+    fitted = logit(_calibrated_probability("sigmoid", logits - shift, labels, weights, probes - shift)) + shift
+    slope = float(np.clip((fitted[1] - fitted[0]) / 0.01, *_SLOPES))
+    return BetaMap(slope, slope, float(fitted[0] - slope * probes[0]), top)
+
+
+def _fit_isotonic(logits: Array, labels: Array, weights: Array, shift: float) -> IsotonicMap | None:
+    # Averaging the steps over bins takes out most of their noise, and the flat stretches with it.
+    n_bins = int(np.clip(labels.sum() ** (1 / 3), 3, 30))
+    bins = np.searchsorted(np.quantile(logits[labels], np.r_[0.005, np.arange(1, n_bins) / n_bins]), logits)
+    probability = _calibrated_probability("isotonic", logits, labels, weights, logits)
+    yes, no = (np.bincount(bins, weights * p, n_bins + 1)[1:] for p in (probability, 1 - probability))
+    # A knot stands at the bin's own log ratio, so that a calibrated factor maps to itself.
+    claimed = np.bincount(bins, ~labels * weights * np.exp(np.minimum(logits - shift, 300)), n_bins + 1)[1:]
+    seen = np.bincount(bins, ~labels * weights, n_bins + 1)[1:]
+    usable = (yes > 0) & (no > 0) & (claimed > 0)
+    knots, values = np.log(claimed[usable] / seen[usable]) + shift, np.log(yes[usable] / no[usable]) + shift
+    if len(knots) < 2:
+        return None
+    steps = np.maximum(np.diff(values), _SLOPES[0] * np.diff(knots))
+    return IsotonicMap(knots, values[0] + np.r_[0, np.cumsum(steps)])
+
+
+def _calibrated_probability(method: str, logits: Array, labels: Array, weights: Array, probes: Array) -> Array:
+    rows = np.arange(len(logits))
+    calibrator = CalibratedClassifierCV(FrozenEstimator(_GivenLogit().fit()), method=method, cv=[(rows, rows)])
+    # Large weights switch off Platt's smoothing of the labels, which would plant a positive among far negatives.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a frozen classifier takes no weights
+        calibrator.fit(logits[:, None], labels, sample_weight=weights * 1e4)
+    return calibrator.predict_proba(probes[:, None])[:, 1]
+
+
+class _GivenLogit(ClassifierMixin, BaseEstimator):
+    """A classifier whose one column is its logit. It has no `predict_proba` for scikit-learn to prefer."""
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        self.classes_ = np.array([False, True])
+        return self
+
+    def decision_function(self, X: Array) -> Array:
+        return X[:, 0]
+
+    def predict(self, X: Array) -> Array:
+        return X[:, 0] > 0

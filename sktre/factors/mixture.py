@@ -1,0 +1,181 @@
+"""Mixtures of truncated normals: the default head's density, and every factor's guide to its mass.
+
+    q(e) = Σ_k w_k N(e; mean_k, sd_k²) / Z_k   for |e − middle| ≤ half
+
+Here e = (z − centre) / scale is the residual of the least-squares start, and Z_k is the share of
+component k inside the axis's limits. The component is the first axis of every array.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from sktre._validation import Array
+from sktre.factors.axes import LOG_ROOT_2PI, Axis, DiscreteAxis
+from sktre.factors.backend import Tensor, logsumexp, namespace, special
+
+_ROOT_HALF = 0.5**0.5
+_REACH = 4.0  # how many sds outside the limits a mean may lie, which keeps Z_k clear of zero
+
+
+class Components(NamedTuple):
+    log_weight: Tensor
+    mean: Tensor
+    log_sd: Tensor
+    log_inside: Tensor  # log Z_k
+
+
+def initial_output(n_components: int) -> Array:
+    """Network outputs for a mixture close to the standard normal, with components that differ."""
+    spread = np.linspace(-0.5, 0.5, n_components)
+    return np.concatenate([0 * spread, spread, 0.2 * np.cos(2.4 * np.arange(n_components)) - 0.1])
+
+
+def widest(axis: Axis) -> float:
+    """The largest sd in z: flat across a uniform reference, or a little wider than a normal one."""
+    return 20.0 if axis.bounded else 1.25
+
+
+def components(raw: Tensor, max_log_sd: Tensor, middle: Tensor, half: Tensor | None) -> Components:
+    """Read outputs `(3, K, ...)` as a mixture. Without `half`, the limits are too far away to matter."""
+    xp = namespace(raw)
+    logits, mean, log_sd = raw
+    log_weight = logits - logsumexp(logits + 0)
+    log_sd = xp.minimum(log_sd.clip(min=-12), max_log_sd)
+    return (
+        Components(log_weight, mean, log_sd, 0.0) if half is None else truncate(log_weight, mean, log_sd, middle, half)
+    )
+
+
+def truncate(log_weight: Tensor, mean: Tensor, log_sd: Tensor, middle: Tensor, half: Tensor) -> Components:
+    xp, erfc = namespace(mean), special(mean).erfc
+    sd, offset = xp.exp(log_sd), mean - middle
+    overshoot = (abs(offset) - half - _REACH * sd).clip(min=0)
+    distance, rate = abs(offset) - overshoot, _ROOT_HALF / sd
+    inside = erfc(((distance - half) * rate).clip(-6, 6)) - erfc(((distance + half) * rate).clip(max=6))
+    return Components(log_weight, mean - xp.sign(offset) * overshoot, log_sd, xp.log(inside / 2))
+
+
+def log_density(c: Components, e: Tensor) -> Tensor:
+    """log q(e). `e` broadcasts against one component's arrays."""
+    height = c.log_weight - c.log_sd - c.log_inside - LOG_ROOT_2PI
+    terms = e - c.mean
+    terms *= namespace(e).exp(-c.log_sd) * _ROOT_HALF
+    if isinstance(terms, np.ndarray):  # the innermost loop of Chebyshev sampling
+        return logsumexp(np.subtract(height, np.square(terms, out=terms), out=terms))
+    return logsumexp(height - terms * terms)
+
+
+def log_mass(c: Components, low: Tensor, high: Tensor) -> Tensor:
+    """The log probability between `low` and `high`, which must be float64."""
+    xp, log_ndtr = namespace(low), special(low).log_ndtr
+    rate = xp.exp(-c.log_sd)
+    # Mirror the interval into the left tail, where the CDF keeps its digits.
+    reach = (high - low) / 2 * rate
+    near = (reach - abs((low + high) / 2 - c.mean) * rate).clip(min=-1e3)
+    top, bottom = log_ndtr(near), log_ndtr((near - 2 * reach).clip(min=-2e3))
+    return logsumexp(c.log_weight - c.log_inside + top + xp.log(-xp.expm1((bottom - top).clip(max=-1e-14))))
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """One mixture over z for each of R rows. Its components are `(K, R)`."""
+
+    axis: Axis
+    centre: Array
+    scale: float
+    log_weight: Array
+    mean: Array
+    log_sd: Array
+
+    @classmethod
+    def normal(cls, axis: Axis, centre: Array, scale: float) -> Self:
+        zeros = np.zeros((1, len(centre)))
+        return cls(axis, centre, scale, zeros, zeros, zeros)
+
+    @cached_property
+    def parts(self) -> Components:
+        return self._truncated(self.log_weight, self.mean, self.log_sd, self.centre)
+
+    def _truncated(self, log_weight: Array, mean: Array, log_sd: Array, centre: Array) -> Components:
+        middle, half = (-centre / self.scale).astype(mean.dtype), self.axis.limit / self.scale
+        if self.axis.bounded:
+            return truncate(log_weight, mean, log_sd, middle, half)
+        # No prior draw lies 7 sds out, so only an absurd observation is moved, and Z_k stays 1.
+        far = 7 / self.scale
+        return Components(log_weight, np.clip(mean, middle - far, middle + far), log_sd, np.zeros_like(mean))
+
+    def log_density(self, z: Array, rows: Array | slice = slice(None)) -> Array:
+        """The log density of `z`, `(N, P)`, whose column p belongs to row `rows[p]`."""
+        e = ((z - self.centre[rows]) * (1 / self.scale)).astype(self.mean.dtype)
+        return log_density(self._columns(rows), e) - float(np.log(self.scale))
+
+    def log_ratio(self, z: Array, rows: Array | slice = slice(None)) -> Array:
+        """Like `log_density`, over the reference. On a discrete axis it is the ratio of the cell's masses."""
+        if not isinstance(self.axis, DiscreteAxis):
+            return self.log_density(z, rows) - self.axis.log_reference(z.astype(self.mean.dtype))
+        cell = self.axis.cell(z)
+        low, high = ((self.axis.edges[cell + side] - self.centre[rows]) / self.scale for side in (0, 1))
+        return log_mass(self._columns(rows), low, high) - self.axis.log_mass[cell]
+
+    def _columns(self, rows: Array | slice) -> Components:
+        return Components(
+            *((p[:, rows] if isinstance(rows, slice) else p.take(rows, axis=1))[:, None] for p in self.parts)
+        )
+
+    def draw(self, u: Array) -> Array:
+        """Turn uniforms `(R, m)` into draws: u picks a component, and what is left of it the quantile."""
+        n_components, n_rows = self.mean.shape
+        weight = np.exp(self.log_weight)
+        before = np.tri(n_components, k=-1, dtype=weight.dtype) @ weight
+        pick = np.arange(n_rows)[:, None] + n_rows * (before[1:, :, None] < u.astype(weight.dtype)).sum(axis=0)
+        u = np.clip((u - before.take(pick)) / np.maximum(weight.take(pick), 1e-30), 1e-7, 1 - 1e-7)
+        centre, limit = self.centre[:, None], self.axis.limit
+        _, mean, log_sd, _ = self._truncated(u, self.mean.take(pick).astype(float), self.log_sd.take(pick), centre)
+        mean, sd = centre + self.scale * mean, self.scale * np.exp(log_sd, dtype=float)
+        if self.axis.bounded:
+            low, high = ndtr((-limit - mean) / sd), ndtr((limit - mean) / sd)
+            u = low + u * (high - low)
+        return np.clip(mean + sd * ndtri(u), -limit, limit)
+
+    def widened(self) -> Self:
+        """A proposal that also covers a posterior several times wider than this one, or anywhere."""
+        cap = np.log(widest(self.axis) / self.scale)
+        everywhere = np.ones((1, len(self.centre)))
+        return replace(
+            self,
+            log_weight=np.vstack(
+                [self.log_weight + np.log(0.6), self.log_weight + np.log(0.3), everywhere * np.log(0.1)]
+            ),
+            mean=np.vstack([self.mean, self.mean, -self.centre / self.scale]),
+            log_sd=np.vstack(
+                [np.minimum(self.log_sd + 0.1, cap), np.minimum(self.log_sd + 1.2, cap), everywhere * cap]
+            ),
+        )
+
+    def edges(self, negligible: float) -> Array:
+        """Sorted cuts `(R, E)` that hold all but a `negligible` mass, and fence in every narrow component."""
+        log_weight, mean, log_sd, log_inside = self.parts
+        limit = self.axis.limit
+        depth = log_weight - log_inside - float(np.log(negligible))
+        matters = depth > 0
+        # Out to where the density could not matter even if it stayed level across the whole axis.
+        depth = depth + np.maximum(float(np.log(1 / self.scale)) - log_sd, 0)
+        sd = np.exp(log_sd)
+        reach = np.where(matters, sd * np.sqrt(2 * np.maximum(depth, 0)), -np.inf)
+        low = np.clip(self.centre + self.scale * (mean - reach).min(axis=0).astype(float), -limit, limit - 1e-12)
+        high = np.clip(self.centre + self.scale * (mean + reach).max(axis=0).astype(float), low + 1e-12, limit)
+        narrow = (log_weight > np.log(30 * negligible)) & (sd < (high - low) / (60 * self.scale))
+        if not (rows := np.flatnonzero(narrow.any(axis=0))).size:
+            return np.column_stack([low, high])
+        # Fences stand on a grid of powers of two, so that neighbouring components share them.
+        mean, reach = mean[:, rows].astype(float), 4 * sd[:, rows].astype(float)
+        grid = 2 ** np.ceil(np.log2(2 * reach))
+        fences = np.vstack([np.floor((mean - reach) / grid) * grid, np.ceil((mean + reach) / grid) * grid])
+        fences = np.where(np.tile(narrow[:, rows], (2, 1)), self.centre[rows] + self.scale * fences, np.inf)
+        edges = np.column_stack([low, np.repeat(high[:, None], len(fences) + 1, axis=1)])
+        edges[rows, 1:-1] = np.sort(np.clip(fences, low[rows], high[rows]), axis=0).T
+        return edges

@@ -1,0 +1,76 @@
+"""One trunk on x and one head per factor, as functions of a dict of arrays.
+
+Activations are `(stack, features, rows)`. The stack runs over the members of a small ensemble in the
+trunk, and over (head, member) in the heads, so that training takes one matrix product per layer.
+"""
+
+import numpy as np
+
+from sktre._validation import Array
+from sktre.factors.backend import Tensor, affine, namespace, silu
+
+Weights = dict[str, Tensor]
+
+TRUNK_BLOCKS = 2
+HEAD_LAYERS = 2
+
+
+def initial_weights(
+    n_features: int, visible: Array, output_bias: Array, width: int, members: int, rng: np.random.Generator
+) -> Weights:
+    """Random weights whose output is `output_bias`. Head i may see the context where `visible[i]`."""
+    heads = len(visible) * members
+
+    def random(*shape: int, gain: float) -> Array:
+        return rng.normal(0, gain / np.sqrt(max(shape[-1], 1)), shape)
+
+    # Many features start quieter, since most of them will turn out not to matter.
+    input_gain = min(1, np.sqrt(n_features / 8), np.sqrt(16 / max(n_features, 1)))
+    weights = {
+        "input": random(members, width, n_features, gain=input_gain),
+        "input_bias": random(members, width, 1, gain=0.3),
+        "head_entry_square": random(heads, width, width, gain=0.7),
+        "head_entry_bias": random(heads, width, 1, gain=0.3),
+        "head_context": random(heads, width, visible.shape[1], gain=1) * visible.repeat(members, axis=0)[:, None],
+        "head_output": np.zeros((heads, len(output_bias), width)),
+        "head_output_bias": np.tile(output_bias[:, None], (heads, 1, 1)),
+    }
+    for block in range(TRUNK_BLOCKS):
+        weights[f"trunk_{block}_in_square"] = random(members, width, width, gain=0.7)
+        weights[f"trunk_{block}_bias"] = random(members, width, 1, gain=0.3)
+        weights[f"trunk_{block}_out_square"] = random(members, width, width, gain=0.7)
+    for layer in range(HEAD_LAYERS):
+        weights[f"head_{layer}_square"] = random(heads, width, width, gain=0.7)
+        weights[f"head_{layer}_bias"] = random(heads, width, 1, gain=0.3)
+    return {name: array.astype(np.float32) for name, array in weights.items()}
+
+
+def trunk(weights: Weights, x: Tensor) -> Tensor:
+    """The code of `x`, `(features, n)`: `(members, width, n)`."""
+    h = weights["input"] @ x + weights["input_bias"]
+    for block in range(TRUNK_BLOCKS):
+        inner = silu(affine(weights[f"trunk_{block}_in_square"], h, weights[f"trunk_{block}_bias"]))
+        h = affine(weights[f"trunk_{block}_out_square"], inner, h)
+        h = h * (1 + (h * h).mean(1, keepdims=True)) ** -0.5  # bounded, however strange x is
+    return h
+
+
+def head_entry(weights: Weights, code: Tensor) -> Tensor:
+    """What x contributes to the heads' first layer, which is computed once however many θ follow."""
+    n_heads = len(weights["head_entry_square"]) // len(code)
+    return affine(weights["head_entry_square"], namespace(code).tile(code, (n_heads, 1, 1)), weights["head_entry_bias"])
+
+
+def head(weights: Weights, entry: Tensor, context: Tensor) -> Tensor:
+    """The outputs for `context`, whose m columns per column of `entry` are adjacent: `(heads, outputs, n·m)`."""
+    h = weights["head_context"] @ context
+    h = silu((h.reshape(*entry.shape, -1) + entry[..., None]).reshape(h.shape))
+    for layer in range(HEAD_LAYERS):
+        h = h + silu(affine(weights[f"head_{layer}_square"], h, weights[f"head_{layer}_bias"]))
+    return affine(weights["head_output"], h, weights["head_output_bias"])
+
+
+def one_head(weights: Weights, index: int) -> Weights:
+    members = len(weights["input"])
+    own = slice(index * members, (index + 1) * members)
+    return {name: array[own] for name, array in weights.items() if name.startswith("head")}

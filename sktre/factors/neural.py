@@ -1,0 +1,116 @@
+"""Factors that are the heads of one network.
+
+mixture   logit_b = Σ_(j in b) log q(z_j | x, z_<j) − log reference(z_j), normalised by construction
+free      logit_b = the least-squares start's log ratio + an unconstrained function of (x, z_≤b)
+"""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from sktre._saving import learned
+from sktre._validation import Array
+from sktre.factors import network
+from sktre.factors.backend import Tensor, namespace
+from sktre.factors.line import Line, on_line
+from sktre.factors.mixture import Mixture, components, widest
+from sktre.factors.scaling import ColumnScaler
+from sktre.factors.space import Space
+from sktre.factors.start import LinearStart
+
+_CACHE_COLUMNS = 2048
+
+
+@learned("network_factors")
+class NetworkFactors:
+    is_mixture: bool
+    scaler: ColumnScaler
+    start: LinearStart
+    weights: network.Weights
+
+    def encode(self, x: Array) -> Array:
+        """Each row's least-squares centres, then the trunk's code."""
+        features = self.scaler(x.reshape(len(x), -1))
+        code = network.trunk(self.weights, features.T)
+        return np.hstack([self.start.centre(features), code.reshape(-1, len(x)).T])
+
+    def line(self, space: Space, position: int, code: Array, z: Array, dtype: type) -> Line:
+        block = space.block_of(position)
+        if not self.is_mixture:
+            return self._free_line(space, position, code, z, dtype)
+        guide = self._mixture(space, position, code, z, dtype)
+
+        def logit(candidates: Array, rows: Array) -> Array:
+            logits = guide.log_ratio(candidates, rows)
+            return logits + earlier()[rows] if position > space.blocks[block].start else logits
+
+        @cache
+        def earlier() -> Array:
+            before = self.line(space, position - 1, code, z, dtype)
+            return before.logit(z[..., position - 1].reshape(1, -1), np.arange(len(guide.centre)))[0]
+
+        return Line(guide, logit)
+
+    def _mixture(self, space: Space, position: int, code: Array, z: Array, dtype: type) -> Mixture:
+        axis, scale = space.axes[position], float(self.start.scale[position])
+        centre = self.start.conditional_centre(position, code, z)
+        outputs = self._run_head(position, code, z[..., :position], dtype)
+        members = len(outputs)
+        raw = outputs.reshape(members, 3, -1, len(centre)).transpose(1, 2, 0, 3)
+        parts = components(raw, float(np.log(widest(axis) / scale)), None, None)
+        log_weight, mean, log_sd = (part.reshape(-1, len(centre)) for part in parts[:3])
+        return Mixture(axis, centre, scale, log_weight - float(np.log(members)), mean, log_sd)
+
+    def _free_line(self, space: Space, position: int, code: Array, z: Array, dtype: type) -> Line:
+        block = space.block_of(position)
+        own = space.blocks[block]
+
+        def logit(candidates: Array, rows: Array) -> Array:
+            full, row_code = on_line(space, position, code, z, candidates, rows)
+            full = full[..., : position + 1]
+            residual = self.start.residuals(row_code, full)
+            base = sum(
+                start_logit(residual[..., j], self.start.scale[j]) - space.axes[j].log_reference(full[..., j])
+                for j in own
+            )
+            logits = self._run_head(block, row_code, full, dtype, residual).mean(axis=0).reshape(len(rows), -1)
+            return (logits + base).T.astype(dtype, order="C")
+
+        return Line(self.start.guide(space, position, code, z), logit)
+
+    def _run_head(self, index: int, code: Array, z: Array, dtype: type, residual: Array | None = None) -> Array:
+        """Head `index` on the leading coordinates `z`, `(n, m, k)`: `(members, outputs, n·m)`."""
+        (n, m, k), d = z.shape, len(self.start.scale)
+        weights = self._heads[index]
+        visible = {**weights, "head_context": weights["head_context"][..., : CONTEXT_PER_COORDINATE * k]}
+        residual = self.start.residuals(code, z) if residual is None else residual
+        inputs = context(z.transpose(2, 0, 1).astype(dtype), residual.transpose(2, 0, 1).astype(dtype))
+        trunk_code: Array = code[:, d:].T.reshape(len(self.weights["input"]), -1, n).astype(dtype, order="C")
+        entry = network.head_entry(weights, trunk_code)
+        rows = max(1, _CACHE_COLUMNS // m)
+        pieces = [
+            network.head(visible, entry[..., i : i + rows], piece.reshape(len(piece), piece.shape[1] * piece.shape[2]))
+            for i in range(0, n, rows)
+            for piece in (inputs[:, i : i + rows, j : j + _CACHE_COLUMNS] for j in range(0, m, _CACHE_COLUMNS))
+        ]
+        return np.concatenate(pieces, axis=-1)
+
+    @cached_property
+    def _heads(self) -> list[network.Weights]:
+        count = len(self.weights["head_output"]) // len(self.weights["input"])
+        return [network.one_head(self.weights, index) for index in range(count)]
+
+
+CONTEXT_PER_COORDINATE = 2
+
+
+def context(z: Tensor, residual: Tensor) -> Tensor:
+    """A head's view of coordinates `(k, ...)`: each one's value, then its squashed residual."""
+    xp = namespace(z)
+    pairs = xp.stack([z.clip(-30, 30), residual / xp.sqrt(1 + residual.clip(-1e9, 1e9) ** 2 / 16)], 1)
+    return pairs.reshape(CONTEXT_PER_COORDINATE * len(z), *z.shape[1:])
+
+
+def start_logit(residual: Tensor, scale: Tensor) -> Tensor:
+    """The log density of the start: normal in the middle, with exponential tails that a network can bend."""
+    return 9 - 9 * namespace(residual).sqrt(1 + residual * residual / 9) - namespace(residual).log(2.5 * scale)

@@ -1,0 +1,216 @@
+"""Train the network through skorch: slices of tensors for batches, and a schedule led by held-out rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from skorch import NeuralNet
+from skorch.callbacks import Callback
+
+from sktre._progress import progress_bar
+from sktre._validation import Array, warn
+from sktre.factors import mixture, network
+from sktre.factors.neural import NetworkFactors
+from sktre.factors.objectives import Batch, FreeObjective, MixtureObjective, Objective
+from sktre.factors.optimizer import AveragedMuon
+from sktre.factors.scaling import ColumnScaler
+from sktre.factors.space import Space
+from sktre.factors.start import LinearStart
+
+_PATIENCE = 4  # rounds without progress before the rate is cut
+_CUTS = 3  # the last one ends the training
+_CHUNK = 2048
+_WEIGHT_DECAY = 1e-3  # per step
+_CUT = 0.35
+_BATCH_PER_ROOT_ROW = 2.7
+
+
+@dataclass(frozen=True)
+class Settings:
+    is_mixture: bool = True
+    width: int | None = None
+    n_components: int = 4
+    n_members: int = 3
+    learning_rate: float = 0.01
+    max_epochs: int = 500
+    device: str = "cpu"
+
+
+def train_factors(
+    space: Space, z: Array, x: Array, settings: Settings, rng: np.random.Generator
+) -> tuple[NetworkFactors, dict[str, Array]]:
+    """The trained factors, and the losses after each round."""
+    x = x.reshape(len(x), -1)
+    # Each member holds out different rows, so that together they learn from all of them.
+    fold = rng.permutation(len(z)) // min(max(len(z) // 10, 3), 10_000)
+    holds_out = fold[:, None] == np.arange(settings.n_members)
+    scaler = ColumnScaler.fit(x)
+    start, centre = LinearStart.fit(space, lambda rows: scaler(x[rows]), z)
+
+    kind = MixtureObjective if settings.is_mixture else FreeObjective
+    output = mixture.initial_output(settings.n_components) if settings.is_mixture else np.zeros(1)
+    width = settings.width or (16 if len(z) < 30_000 else 32)
+    weights = network.initial_weights(x.shape[1], kind.visibility(space), output, width, settings.n_members, rng)
+    objective = kind(space, start, weights, torch.device(settings.device))
+
+    features = np.empty(x.shape, np.float32)
+    for first in range(0, len(x), _CHUNK):
+        features[first : first + _CHUNK] = scaler(x[first : first + _CHUNK])
+    columns = [
+        torch.from_numpy(features).to(objective.device),
+        *map(objective.tensor, [*objective.targets(z, centre), holds_out]),
+    ]
+    held_out = _slices(columns, np.flatnonzero(holds_out.any(axis=1)), _CHUNK)
+    with _one_thread():
+        history = _optimise(objective, Batches(columns, np.arange(len(z)), rng), held_out, settings)
+    weights = {name: weight.detach().cpu().numpy().copy() for name, weight in objective.weights.items()}
+    return NetworkFactors(settings.is_mixture, scaler, start, weights), history
+
+
+class Batches(torch.utils.data.Dataset):
+    """An endless shuffled stream of batches, handed out a round at a time. A round is what skorch calls an epoch."""
+
+    def __init__(self, columns: Batch, rows: Array, rng: np.random.Generator) -> None:
+        self.columns, self.rows, self.rng = columns, rows, rng
+        self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(rows)), 32, 1024))
+        self.per_epoch = max(1, len(rows) // self.size)
+        self.per_round = int(np.clip(self.per_epoch, 10, 200))
+        self._stream = self._endless()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def _endless(self) -> Iterator[Batch]:
+        while True:
+            for rows in np.array_split(self.rng.permutation(self.rows), self.per_epoch):
+                yield _gather(self.columns, rows)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return islice(self._stream, self.per_round)
+
+
+def _gather(columns: Batch, rows: Array) -> Batch:
+    index = torch.from_numpy(rows).to(columns[0].device)
+    return [column.index_select(0, index) for column in columns]
+
+
+def _slices(columns: Batch, rows: Array, size: int) -> list[Batch]:
+    return [_gather(columns, part) for part in np.array_split(rows, 1 + len(rows) // size)]
+
+
+def _mean_loss(objective: Objective, batch: Batch, counts: torch.Tensor) -> torch.Tensor:
+    return (objective(batch) * (counts.T / counts.sum().clamp(min=1))).sum()
+
+
+class _Net(NeuralNet):
+    def initialize_optimizer(self, *unused: Any) -> "_Net":
+        named = self.module_.weights
+        squares = [weight for name, weight in named.items() if name.endswith("square")]
+        others = [weight for weight in self.module_.parameters() if not any(weight is s for s in squares)]
+        self.optimizer_ = AveragedMuon(squares, others, self.lr, weight_decay=_WEIGHT_DECAY)
+        return self
+
+    def run_single_epoch(self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any) -> None:
+        # skorch's own loop keeps a history entry per batch, which costs a tenth of so small a step.
+        if training:
+            losses = [step_fn(batch)["loss"] for batch in iterator]
+            self.history.record("train_loss", float(torch.stack(losses).mean()))
+
+    def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, torch.Tensor]:
+        loss = _mean_loss(self.module_, batch[:-1], 1 - batch[-1])
+        self.optimizer_.descend(loss)
+        return {"loss": loss.detach()}
+
+    def get_default_callbacks(self) -> list[Callback]:
+        return []
+
+
+class _Finished(Exception):
+    pass
+
+
+class _Schedule(Callback):
+    """Judge the averaged weights on the held-out rows, keep the best, and cut the rate on a plateau."""
+
+    def __init__(self, held_out: list[Batch], bar: Any) -> None:
+        self.held_out, self.bar = held_out, bar
+
+    def on_train_begin(self, net: _Net, **unused: Any) -> None:
+        self.first = self.lowest = self._held_out_loss(net)
+        self.best = net.optimizer_.average.clone()
+        self.stalled = self.cuts = 0
+
+    def on_epoch_end(self, net: _Net, **unused: Any) -> None:
+        loss, optimizer = self._held_out_loss(net), net.optimizer_
+        net.history.record("valid_loss", loss)
+        if not np.isfinite(loss + net.history[-1, "train_loss"]):
+            raise _Finished
+        self.stalled = 0 if loss < self.lowest - net.module_.least_gain else self.stalled + 1
+        if loss < self.lowest:
+            self.lowest, self.best = loss, optimizer.average.clone()
+        if self.stalled >= _PATIENCE:
+            self.stalled, self.cuts = 0, self.cuts + 1
+        if self.cuts >= _CUTS:
+            raise _Finished
+        optimizer.pace = min(_CUT**self.cuts, 3 * (1 - len(net.history) / net.max_epochs))
+        self.bar.set_postfix_str(f"held-out loss {self.lowest:.3f}", refresh=False)
+        self.bar.update()
+
+    @torch.no_grad()
+    def _held_out_loss(self, net: _Net) -> float:
+        current = net.optimizer_.flat.clone()
+        net.optimizer_.flat.copy_(net.optimizer_.average)
+        net.module_.eval()
+        loss = np.mean([float(_mean_loss(net.module_, batch[:-1], batch[-1])) for batch in self.held_out])
+        net.module_.train()
+        net.optimizer_.flat.copy_(current)
+        return float(loss)
+
+
+def _optimise(objective: Objective, batches: Batches, held_out: list[Batch], settings: Settings) -> dict[str, Array]:
+    rounds = -(-settings.max_epochs * max(batches.per_epoch, 10) // batches.per_round)
+    with progress_bar("Training", None, "rounds") as bar, torch.enable_grad():
+        schedule = _Schedule(held_out, bar)
+        net = _Net(
+            objective,
+            criterion=torch.nn.Identity,
+            lr=settings.learning_rate,
+            max_epochs=rounds,
+            iterator_train=lambda batches, **unused: batches,
+            train_split=None,
+            callbacks=[schedule],
+            device=settings.device,
+        ).initialize()
+        net.notify("on_train_begin")
+        with suppress(_Finished):
+            net.fit_loop(batches)  # `fit` would swallow Ctrl-C
+
+    history = {name: np.array(net.history[:, name]) for name in ("train_loss", "valid_loss")}
+    if not (
+        history["train_loss"][-1] < schedule.first + 10 * len(objective.space.axes)
+        and np.isfinite(history["valid_loss"][-1])
+    ):
+        raise RuntimeError(
+            f"Training diverged: the loss went from {schedule.first:.3g} to {history['train_loss'][-1]:.3g}. "
+            f"Lower learning_rate from {settings.learning_rate}."
+        )
+    if schedule.cuts == 0:
+        warn(f"Training was still improving at max_epochs={settings.max_epochs}. Raise it.", ConvergenceWarning)
+    net.optimizer_.flat.copy_(schedule.best)
+    return history
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Layers this small gain nothing from threads, which make them crawl on a busy machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,140 @@
+"""Tell observations that are unlike every simulation, where a learned posterior means nothing.
+
+Three scores look for a column out of range, a gap between the simulations, and a broken relation between
+columns. Each has a Pareto tail fitted to held-out simulations. That tail is heavier than most real ones,
+so the threshold that it gives for a call of any size is rarely passed by chance.
+"""
+
+from typing import Self
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from sktre._saving import learned
+from sktre._validation import Array, brief, name_rows, warn
+from sktre.factors.scaling import ColumnScaler
+
+_FALSE_ALARMS = 1e-4  # per call and score
+_N_CENTRES = 32
+_MAX_AXES = 48
+_RESOLUTION = 1e-3  # of a column's spread; smaller differences are rounding
+_CHUNK_VALUES = 2**20
+
+
+class UnusualObservationWarning(UserWarning):
+    """An observation is unlike the simulations, so its posterior cannot be trusted."""
+
+    __module__ = "sktre"
+
+
+@learned("outline")
+class Outline:
+    """The shape of the standardised simulations: their range, their principal axes, and clusters along those."""
+
+    low: Array
+    high: Array
+    axes: Array
+    spread: Array
+    centres: Array
+
+    @classmethod
+    def fit(cls, features: Array) -> Self:
+        _, singular, axes = randomized_svd(
+            features, min(_MAX_AXES, features.shape[1], len(features) // 4), n_iter=2, random_state=0
+        )
+        spread = singular / np.sqrt(len(features))
+        axes, spread = axes[spread > _RESOLUTION].T, spread[spread > _RESOLUTION]
+        white = features @ axes / spread
+        centres = white[: min(_N_CENTRES, len(white) // 5)]
+        for _ in range(5):  # k-means
+            members = _squared_distances(white, centres).argmin(axis=1) == np.arange(len(centres))[:, None]
+            members = members[members.sum(axis=1) > 1]  # a centre is never one simulation itself
+            centres = members @ white / members.sum(axis=1, keepdims=True)
+        return cls(np.minimum(features.min(axis=0), -1), np.maximum(features.max(axis=0), 1), axes, spread, centres)
+
+    def excess(self, features: Array) -> Array:
+        """Each value as a share of its column's range on that side."""
+        return np.maximum(features / self.high, features / self.low)
+
+    def scores(self, features: Array) -> Array:
+        along = features @ self.axes
+        gap = _squared_distances(along / self.spread, self.centres).min(axis=1)
+        off = ((features - along @ self.axes.T) ** 2).sum(axis=1)
+        return np.column_stack(
+            [self.excess(features).max(axis=1) + 0.01, np.sqrt(gap + 0.01), np.sqrt(off) + 10 * _RESOLUTION]
+        )
+
+
+@learned("typical_set")
+class TypicalSet:
+    """A `tail_share` of the simulations score above `tail_start`, and beyond it the share falls as a power."""
+
+    scaler: ColumnScaler
+    outline: Outline
+    n_simulations: int
+    tail_share: float
+    tail_start: Array
+    tail_index: Array
+    largest: Array
+
+    @classmethod
+    def fit(cls, x: Array, scaler: ColumnScaler | None = None) -> Self:
+        x = x.reshape(len(x), -1)
+        scaler = scaler or ColumnScaler.fit(x)
+        rows = np.random.default_rng(0).permutation(len(x))[:20_000]
+        shaping, held_out = np.split(rows, [min(max(len(rows) // 3, 5), 2000)])
+        outline = Outline.fit(scaler(x[shaping]))
+        chunks = np.array_split(np.sort(held_out), 1 + len(held_out) * x.shape[1] // _CHUNK_VALUES)
+        scores = np.sort(np.concatenate([outline.scores(scaler(x[chunk])) for chunk in chunks]), axis=0)
+        k = int(np.sqrt(len(scores)))
+        hill = np.log(scores[-k:] / scores[-k - 1]).mean(axis=0)
+        return cls(
+            scaler,
+            outline,
+            len(x),
+            k / len(scores),
+            scores[-k - 1],
+            np.maximum(hill * (1 + 2 / np.sqrt(k)), 0.05),
+            scores[-1],
+        )
+
+    def unusual(self, x: Array) -> tuple[Array, Array]:
+        """Which rows of `x` are unusual in a call of this size, and which columns are out of range in them."""
+        x = x.reshape(len(x), -1)
+        odds = np.log(self.tail_share * len(x) / _FALSE_ALARMS)
+        threshold = np.maximum(self.tail_start * np.exp(np.minimum(self.tail_index * odds, 100)), 1.1 * self.largest)
+        rows, changed = np.zeros((2, len(x)), bool)
+        columns, moved = np.zeros((2, x.shape[1]), bool)
+        constant, size = self.scaler.gain == 0, 1 + _CHUNK_VALUES // x.shape[1]
+        for chunk in (slice(first, first + size) for first in range(0, len(x), size)):
+            features = self.scaler(x[chunk])
+            rows[chunk] = (self.outline.scores(features) > threshold).any(axis=1)
+            columns |= (self.outline.excess(features[rows[chunk]]) > threshold[0]).any(axis=0)
+            anchor = self.scaler.anchor[constant]
+            differs = np.abs(x[chunk][:, constant] - anchor) > 1e-6 * np.abs(anchor)
+            changed[chunk] = differs.any(axis=1)
+            moved[constant] |= differs.any(axis=0)
+        # A column that never varied may do so rarely, and a long call would meet that by chance.
+        if (
+            len(x) * constant.sum() ** 0.5 / (len(x) * constant.sum() ** 0.5 + self.n_simulations)
+        ) ** changed.sum() < 0.005:
+            return rows | changed, columns | moved
+        return rows, columns
+
+    def warn_if_unusual(self, x: Array, name: str) -> None:
+        rows, columns = self.unusual(x)
+        if rows.any():
+            fault = (
+                f"features {brief(np.flatnonzero(columns).tolist())} are out of range"
+                if columns.any()
+                else "no simulation combines the features in that way"
+            )
+            warn(
+                f"{name} is unlike the simulations in {name_rows(rows)}: {fault}. The posterior there cannot be "
+                "trusted. Check the data's units, widen the prior, or improve the simulator.",
+                UnusualObservationWarning,
+            )
+
+
+def _squared_distances(points: Array, centres: Array) -> Array:
+    return np.maximum((points**2).sum(axis=1)[:, None] - 2 * points @ centres.T + (centres**2).sum(axis=1), 0)

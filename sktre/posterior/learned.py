@@ -1,0 +1,196 @@
+"""A telescope as a distribution over θ, in the user's units, worked through in bounded pieces."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+from scipy.stats import qmc
+from sklearn.exceptions import ConvergenceWarning
+
+from sktre._validation import Array, warn
+from sktre.factors.neural import NetworkFactors
+from sktre.factors.space import Space
+from sktre.factors.telescope import Telescope
+from sktre.posterior.joint import JointRoute
+from sktre.posterior.sequential import ChebyshevSettings, SequentialRoute
+from sktre.sampling.mode import find_mode
+
+_PAIRS = 8192  # of (row, θ) at a time
+_MAX_REDRAWS = 50
+_SUPPORT_DRAWS = 512
+
+
+@dataclass(frozen=True)
+class LearnedPosterior:
+    """θ is `(n, m, d)`: m points for each of the n rows of x.
+
+    Where the prior is not the reference, `prior_factors` hold its conditionals: factors that see no x.
+    """
+
+    telescope: Telescope
+    prior_factors: NetworkFactors | None
+    chebyshev: ChebyshevSettings
+
+    @property
+    def space(self) -> Space:
+        return self.telescope.space
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether every block can be drawn from exactly."""
+        is_mixture = self.telescope.factors.is_mixture
+        return all(
+            len(b) <= 2 or (is_mixture and not maps)
+            for b, maps in zip(self.space.blocks, self.telescope.maps, strict=True)
+        )
+
+    def draws(self, x: Array, n_samples: int, rng: np.random.Generator | None) -> Iterator[tuple[Array, float]]:
+        """θ for successive groups of rows, and their effective sample size.
+
+        Without `rng` the draws are evenly spread and repeatable, which suits point estimates.
+        """
+        if self.is_sequential:
+            route = SequentialRoute(self.telescope, self.chebyshev, np.float32)
+            for _, code in self.encoded(x, _PAIRS // n_samples):
+                yield self._draw_in_support(route, code, n_samples, rng), n_samples
+            route.report()
+            return
+        joint = JointRoute(self.telescope, np.float32, rng or np.random.default_rng(0))
+        for _, code in self.encoded(x, 4 * _PAIRS // max(n_samples, 1000)):
+            yield self.space.from_standard(joint.draw(code, n_samples)), joint.efficiency * n_samples
+        joint.report()
+
+    def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
+        route = JointRoute(self.telescope, np.float32, rng)
+
+        def log_prior_ratio(z: Array) -> Array:
+            logits = self._prior_logits(self.space.from_standard(z), z, np.float32, per_factor=False)
+            return np.where(logits > -np.inf, logits, 0).sum(axis=-1)
+
+        code = np.concatenate([code for _, code in self.encoded(x, _PAIRS)])
+        z = route.draw_pooled(code, log_prior_ratio, n_samples)
+        route.report()
+        return self.space.from_standard(z)[0], route.efficiency * n_samples
+
+    def log_prob(self, theta: Array, x: Array, dtype: type = np.float64) -> Array:
+        route = SequentialRoute(self.telescope, self.chebyshev, dtype)
+        joint = JointRoute(self.telescope, dtype, np.random.default_rng(0))
+        n_draws = int(np.clip(2**20 // len(x), 1024, 2**16))
+        per_row = max(theta.shape[1], _SUPPORT_DRAWS * self.space.leaks) if self.is_sequential else n_draws // 8
+        result = np.empty(theta.shape[:2])
+        for rows, code in self.encoded(x, _PAIRS // per_row):
+            z, log_reference = self._standardise(theta[rows])
+            if self.is_sequential:
+                log_ratio = _in_pieces(partial(route.log_ratio, code), z) - self._log_share_in_support(code)
+            else:
+                log_ratio = joint.log_ratio(code, z, n_draws)
+            result[rows] = log_ratio + log_reference
+        route.report()
+        return result
+
+    def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
+        """`(n, m, n_blocks)` terms that sum to the log ratio; each is its factor's own if `per_factor`."""
+        result = np.empty((*theta.shape[:2], len(self.space.ends)))
+        for rows, code in self.encoded(x, _PAIRS // theta.shape[1]):
+            z, log_reference = self._standardise(theta[rows])
+            logits = _in_pieces(partial(self.telescope.logits, code, dtype=np.float64), z)
+            with np.errstate(invalid="ignore"):
+                logits -= self._prior_logits(theta[rows], z, np.float64, per_factor)
+            result[rows] = np.where(log_reference[..., None] > -np.inf, logits, -np.inf)
+        return result
+
+    def modes(self, x: Array, draws: Array) -> Array:
+        """The joint mode of each row's density in the user's units, climbing from its `draws`."""
+        route = SequentialRoute(self.telescope, self.chebyshev, np.float64)
+        code, limits = self.telescope.factors.encode(x), np.array([axis.limit for axis in self.space.axes])
+
+        def log_density(points: Array) -> Array:
+            z, log_reference = self._standardise(self.space.from_standard(points))
+            if self.is_sequential:
+                return route.log_ratio(code, z) + log_reference
+            return self.telescope.logits(code, z, np.float64).sum(axis=-1) + log_reference
+
+        return self.space.from_standard(find_mode(log_density, self.space.to_standard(draws)[0], limits))
+
+    def encoded(self, x: Array, n_rows: int) -> Iterator[tuple[slice, Array]]:
+        size = max(1, min(n_rows, 2**22 // max(x[0].size, 1)))
+        for first in range(0, len(x), size):
+            yield slice(first, first + size), self.telescope.factors.encode(x[first : first + size])
+
+    def _standardise(self, theta: Array) -> tuple[Array, Array]:
+        """z, and the reference's log density at θ: −inf outside the prior's support."""
+        z, log_reference = self.space.to_standard(theta)
+        log_reference = log_reference.sum(axis=-1)
+        if self.space.has_holes or self.space.has_discrete:
+            log_reference[~self.space.contains(theta)] = -np.inf
+        return z, log_reference
+
+    def _prior_logits(self, theta: Array, z: Array, dtype: type, per_factor: bool) -> Array:
+        """log prior / reference, by block: what the factors learned beyond the ratio itself."""
+        space, prior = self.space, self.space.prior
+        logits = np.zeros((*z.shape[:2], len(space.ends)))
+        if self.prior_factors is not None and (per_factor or prior is None):
+            conditionals = Telescope(space, self.prior_factors, ((),) * len(space.ends))
+            code = self.prior_factors.encode(np.zeros((1, 0)))
+            flat = _in_pieces(lambda piece: conditionals.logits(code, piece, dtype), z.reshape(1, -1, z.shape[-1]))
+            logits = flat.reshape(logits.shape).astype(float)
+        if prior is not None and not space.is_independent:
+            exact = prior.log_prob(theta.reshape(-1, theta.shape[-1])).reshape(z.shape[:2])
+            logits[..., -1] += exact - space.to_standard(theta)[1].sum(axis=-1) - logits.sum(axis=-1)
+        return logits
+
+    def _draw(self, route: SequentialRoute, code: Array, u: Array) -> Array:
+        return _in_pieces(lambda piece: self.space.from_standard(route.draw(code, piece)), u)
+
+    def _draw_in_support(
+        self, route: SequentialRoute, code: Array, n_samples: int, rng: np.random.Generator | None
+    ) -> Array:
+        shape = (len(code), n_samples, len(self.space.axes))
+        theta = self._draw(
+            route,
+            code,
+            np.broadcast_to(_even_uniforms(*shape[1:]), shape) if rng is None else rng.random(shape),
+        )
+        if not self.space.has_holes:
+            return theta
+        rng, outside = rng or np.random.default_rng(0), ~self.space.contains(theta)
+        for _ in range(_MAX_REDRAWS):
+            if not outside.any():
+                return theta
+            rows = np.nonzero(outside)[0]
+            u = rng.random((len(rows), 1, shape[2]))
+            parts = [slice(i, i + _PAIRS) for i in range(0, len(rows), _PAIRS)]
+            theta[outside] = redrawn = np.concatenate([self._draw(route, code[rows[p]], u[p])[:, 0] for p in parts])
+            outside[outside] = ~self.space.contains(redrawn)
+        if outside.any() and self.space.prior is not None:
+            warn(
+                f"Gave up on {outside.sum():,} draws that kept falling outside the prior's support, and took them "
+                "from the prior. The observation is probably unlike the simulations.",
+                ConvergenceWarning,
+            )
+            theta[outside] = self.space.prior.sample(int(outside.sum()), rng)
+        return theta
+
+    def _log_share_in_support(self, code: Array) -> Array | float:
+        """Draws outside the support are redrawn, which raises the density inside by this much."""
+        if not self.space.leaks:
+            return 0.0
+        u = _even_uniforms(_SUPPORT_DRAWS, len(self.space.axes))
+        route = SequentialRoute(self.telescope, self.chebyshev, np.float32)
+        inside = self.space.contains(self._draw(route, code, np.broadcast_to(u, (len(code), *u.shape))))
+        return np.log(np.maximum(inside.mean(axis=1, keepdims=True), 1 / _SUPPORT_DRAWS))
+
+
+def _in_pieces(function: Callable[[Array], Array], points: Array) -> Array:
+    """Apply `function` to points `(n, m, d)`, a bounded number of the m at a time."""
+    return np.concatenate(
+        [function(piece) for piece in np.array_split(points, 1 + points.shape[1] // (_PAIRS + 1), axis=1)],
+        axis=1,
+    )
+
+
+@cache
+def _even_uniforms(n: int, d: int) -> Array:
+    """A Sobol net, with each coordinate at the middles of n equal cells. n is a power of two."""
+    return (np.floor(qmc.Sobol(d, rng=0).random(n) * n) + 0.5) / n

@@ -1,0 +1,1 @@
+"""Chebyshev and SMC sampling, as plain numerics that know no estimator."""

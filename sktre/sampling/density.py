@@ -1,0 +1,127 @@
+"""One unnormalised density on an interval, as a distribution."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from sktre._random import Seed, stream
+from sktre._validation import Array, as_numbers, check_size, warn
+from sktre.sampling.chebyshev import between, fit_panels
+
+_SEARCH_PANELS = (128, 2048, 32768)  # the finer searches run only while no mass has been seen
+_CHUNK = 4096
+
+
+class ChebyshevDensity:
+    """The CDF, quantiles and draws of any one-dimensional density, by piecewise Chebyshev series.
+
+    The density is first evaluated at 4,224 points, at most 1/2,600 of the domain apart. A peak that leaves
+    no trace at any of them, beside other mass that does, cannot be found: narrow the domain.
+
+    Parameters
+    ----------
+    pdf : callable
+        The density, up to a constant. It is fastest if it takes a flat array.
+    domain : (float, float)
+        A finite interval that holds all the mass.
+    log : bool, default=False
+        Whether `pdf` returns the logarithm of the density.
+
+    Attributes
+    ----------
+    integral, log_integral : float
+        The integral of the density as given, and its logarithm.
+
+    Examples
+    --------
+    >>> from sktre import ChebyshevDensity
+    >>> triangle = ChebyshevDensity(lambda x: x, (0, 2))
+    >>> print(f"{triangle.integral:.9f} {triangle.cdf(1):.9f} {triangle.ppf(0.25):.9f}")
+    2.000000000 0.250000000 1.000000000
+    """
+
+    __module__ = "sktre"
+
+    def __init__(self, pdf: Callable[[Any], Any], domain: tuple[float, float], *, log: bool = False) -> None:
+        ends = as_numbers(domain, "domain")
+        if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] >= ends[1]:
+            raise ValueError(f"domain must be a finite (lower, upper) that holds all the mass; got {domain!r}.")
+        self.domain = lower, upper = float(ends[0]), float(ends[1])
+        tol = max(1e-14, 4 * np.spacing(np.abs(ends).max()) / (upper - lower))
+
+        def log_density(points: Array, rows: Array) -> Array:
+            inside = np.clip(points.ravel(), np.nextafter(lower, upper), np.nextafter(upper, lower))
+            return _log_values(pdf, inside, log).reshape(points.shape)
+
+        for n_panels in _SEARCH_PANELS:
+            start = between(np.linspace(lower, upper, n_panels + 1)[None])
+            self._panels = fit_panels(log_density, *start, tol=tol, max_panels=n_panels + 8192)
+            if self._panels.log_integral[0] > -1e300:
+                break
+        else:
+            raise ValueError(
+                f"pdf is zero wherever it was evaluated in {self.domain}. Narrow the domain to where the "
+                "mass is or, if the values underflow, pass their logarithm with log=True."
+            )
+        self.log_integral = float(self._panels.log_integral[0])
+        if (error := self._panels.error[0]) > 1e-6:
+            warn(
+                f"The Chebyshev series did not converge: the CDF may be off by {error:.0e}. "
+                "pdf is noisy, oscillates very fast, or is not integrable.",
+                ConvergenceWarning,
+            )
+
+    @property
+    def integral(self) -> float:
+        return float(np.exp(self.log_integral))
+
+    def pdf(self, x: Any) -> Array:
+        """The normalised density, zero outside the domain."""
+        x = as_numbers(x, "x")
+        return np.where((x < self.domain[0]) | (x > self.domain[1]), 0.0, self._cdf_and_pdf(x)[1])[()]
+
+    def cdf(self, x: Any) -> Array:
+        """The probability below `x`."""
+        x = as_numbers(x, "x")
+        cdf = np.select([x <= self.domain[0], x >= self.domain[1]], [0.0, 1.0], self._cdf_and_pdf(x)[0]).ravel()
+        # Rounding could otherwise make it fall by 1e-16 where the density vanishes.
+        order = np.argsort(x, axis=None, kind="stable")
+        cdf[order] = np.maximum.accumulate(cdf[order])
+        return cdf.reshape(x.shape)[()]
+
+    def ppf(self, q: Any) -> Array:
+        """The quantiles at the probabilities `q`."""
+        q = as_numbers(q, "q")
+        if not ((q >= 0) & (q <= 1)).all():
+            raise ValueError(f"q must hold probabilities from 0 to 1; got values from {q.min()} to {q.max()}.")
+        x = self._panels.ppf(q.reshape(1, -1)).reshape(q.shape) if q.size else q
+        return np.select([q == 0, q == 1], self.domain, np.clip(x, *self.domain))[()]
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Array:
+        """Independent draws."""
+        check_size(float(np.prod(size or 1, dtype=float)), f"size={size}")
+        return self.ppf(stream(random_state, "chebyshev density").random(size))
+
+    def _cdf_and_pdf(self, x: Array) -> Array:
+        parts = np.array_split(np.clip(x, *self.domain).ravel(), 1 + x.size // _CHUNK)
+        return np.hstack([self._panels.cdf_and_pdf(part) for part in parts]).reshape(2, *x.shape)
+
+
+def _log_values(pdf: Callable[[Any], Any], points: Array, log: bool) -> Array:
+    with np.errstate(divide="ignore", under="ignore"):
+        try:
+            values = np.asarray(pdf(points), dtype=float)
+        except (TypeError, ValueError):  # written for one number at a time
+            values = np.empty(0)
+        if values.shape != points.shape:
+            values = np.array([pdf(point) for point in points], dtype=float).reshape(points.shape)
+        # A density that touches zero may dip below it by rounding.
+        invalid = ~(values < np.inf) | (not log and values < -1e-12 * max(values.max(), 1e-3))
+        if invalid.any():
+            raise ValueError(
+                f"pdf returned {values[invalid][0]} at {points[invalid][0]}, but a density must be finite and "
+                "not negative. Correct it or the domain; for a log density, pass log=True."
+            )
+        return values if log else np.log(np.maximum(values, 0))

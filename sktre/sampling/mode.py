@@ -1,0 +1,41 @@
+"""Climb from the best draws to the mode, for many densities at once and without gradients from them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sktre._validation import Array
+
+_STEP_LENGTHS = 2.0 ** np.arange(2, -6, -1)[:, None]
+_N_STEPS = 16
+
+
+def find_mode(log_density: Callable[[Array], Array], draws: Array, limits: Array) -> Array:
+    """The highest point `(n, d)` within ±`limits`, from `draws` `(n, m, d)`, which also set the scale."""
+    n, m, d = draws.shape
+    centred = draws - draws.mean(axis=1, keepdims=True)
+    covariance = centred.mT @ centred / m
+    sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))[:, None] + 1e-12
+    rows, shrink = np.arange(n), np.ones((n, 1, 1))
+
+    heights = log_density(draws)
+    best, height = draws[rows, heights.argmax(axis=1)][:, None], heights.max(axis=1)
+    for _ in range(_N_STEPS):
+        offsets = 0.05 * shrink * sd * np.eye(d)
+        probes = np.clip(best + np.concatenate([offsets, -offsets], axis=1), -limits, limits)
+        probed = log_density(probes)
+        up, down = np.split(np.where(probed > -np.inf, probed, height[:, None]), 2, axis=1)
+        slope = (up - down)[:, None] / (0.1 * shrink * sd)
+        # A coordinate that presses on its limit stays there, and the others move as if it were fixed.
+        slope[(np.abs(best) >= limits) & (slope * best > 0)] = 0
+        # Newton's step for a normal density, and the same without correlations, which can slide along an edge.
+        steps = np.concatenate([_STEP_LENGTHS * (slope @ covariance), _STEP_LENGTHS * slope * sd**2], axis=1)
+        trials = np.clip(best + shrink**2 * steps, -limits, limits)
+        points, heights = np.concatenate([probes, trials], axis=1), np.hstack([probed, log_density(trials)])
+        gain = heights.max(axis=1) - height
+        best[gain > 0, 0] = points[rows, heights.argmax(axis=1)][gain > 0]
+        height = np.maximum(height, heights.max(axis=1))
+        shrink[gain <= 1e-6] *= 0.4
+        if (shrink < 0.1).all():
+            break
+    return best[:, 0]

@@ -1,0 +1,41 @@
+"""The examples in the README and the manual run as printed."""
+
+import re
+from pathlib import Path
+
+import el_nino
+import energy_demand
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(), flags=re.DOTALL):
+        exec(compile(block, str(page), "exec"), namespace)
+
+
+def test_the_demo_saves_a_figure_and_a_model(tmp_path, capsys):
+    el_nino.main(str(tmp_path), "1500")
+    assert "sigma" in capsys.readouterr().out
+    assert (tmp_path / "el_nino.png").stat().st_size > 10_000
+    assert "sigma" in joblib.load(tmp_path / "el_nino.joblib").parameter_names_
+
+
+@pytest.mark.parametrize(("separator", "spelling"), [(",", "%Y-%m-%d"), (";", "%d/%m/%Y"), ("\t", "%m/%d/%Y")])
+def test_the_energy_example_reads_files_as_people_save_them(tmp_path, separator, spelling):
+    days = pd.date_range("2019-01-01", periods=60)
+    table = pd.DataFrame({"period": days.strftime(spelling), "respondent": "A", "value": np.arange(60) / 2})
+    (tmp_path / "demand.csv").write_text(
+        table.drop(index=7).to_csv(sep=separator, index=False) + 2 * separator + "\n\n"
+    )
+    demand = energy_demand.read_demand(tmp_path / "demand.csv")
+    assert list(demand.index) == list(days)
+    assert demand["A"].to_numpy() == pytest.approx(np.where(np.arange(60) == 7, np.nan, np.arange(60) / 2), nan_ok=True)

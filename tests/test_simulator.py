@@ -1,0 +1,57 @@
+import io
+import pickle
+import sys
+
+import numpy as np
+import pytest
+from known_posteriors import noisy
+
+from sktre import Simulator, _progress
+
+
+@pytest.mark.parametrize("vectorized", [True, False])
+def test_workers_change_no_bit_and_no_two_rows_share_noise(vectorized):
+    theta = np.zeros((1000, 1))
+    one, two = (Simulator(noisy(1), vectorized=vectorized, n_jobs=n, random_state=0) for n in (1, 2))
+    assert np.array_equal(one.transform(theta), two.transform(theta))
+    assert np.array_equal(one.simulate(theta), two.simulate(theta))
+    assert len(np.unique(one.transform(theta))) == 1000
+
+
+def test_noise_is_fresh_for_each_call_and_each_theta():
+    simulator, theta = Simulator(noisy(1), random_state=0), np.zeros(50)
+    assert not np.isin(simulator.simulate(theta), simulator.simulate(theta)).any()
+    assert not np.allclose(simulator.transform(theta), simulator.transform(theta + 1) - 1)
+    assert np.array_equal(simulator.simulate(theta, random_state=3), simulator.simulate(theta, random_state=3))
+
+
+def test_a_lambda_is_saved():
+    simulator = pickle.loads(pickle.dumps(Simulator(lambda theta, rng: 2 * theta)))
+    assert simulator.simulate([1, 2]).tolist() == [[2], [4]]
+
+
+def test_an_error_in_a_worker_names_its_theta():
+    def fragile(theta, rng):
+        if (theta == 417).any():
+            raise ZeroDivisionError("the solver failed")
+        return theta
+
+    with pytest.raises(ZeroDivisionError, match=r"solver failed\n.*\[\[417\.\]\]"):
+        Simulator(fragile, n_jobs=2).simulate(np.arange(600))
+
+
+def test_a_function_of_one_row_is_told_apart():
+    with pytest.raises(ValueError, match="vectorized=False"):
+        Simulator(lambda theta, rng: rng.normal(theta[0], 1, 3)).simulate(np.zeros(10))
+
+
+@pytest.mark.parametrize(
+    ("module", "is_terminal", "shown"),
+    [("io", True, True), ("ipykernel.iostream", False, True), ("io", False, False)],
+)
+def test_progress_shows_in_a_terminal_and_a_notebook_but_not_in_a_log(monkeypatch, module, is_terminal, shown):
+    stream = type("Stream", (io.StringIO,), {"isatty": lambda self: is_terminal, "__module__": module})()
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(_progress, "DELAY_SECONDS", 0)
+    Simulator(noisy(1)).simulate(np.zeros(10))
+    assert ("Simulating" in stream.getvalue()) == shown
