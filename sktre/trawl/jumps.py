@@ -1,0 +1,73 @@
+"""The fast algorithm, linear in the length.
+
+The slice that spans the series is drawn exactly. The rest of the plane holds three independent parts:
+the marginal's large jumps, one by one; a few stand-ins with the third and fourth cumulants of its small
+jumps; and a Gaussian process with the mean and variance that are left.
+"""
+
+import math
+
+import numpy as np
+from scipy import fft
+
+from sktre._validation import Array
+from sktre.trawl.marginals import Cumulants, Jumps, Marginal
+from sktre.trawl.slices import slice_areas
+
+_MAX_STAND_INS = 8  # per step; this binds only where the excess kurtosis of a step is a few hundredths
+
+
+def simulate_jumps(rho: Array, marginal: Marginal, rng: np.random.Generator) -> Array:
+    """One series with the autocorrelation `rho` at lags 0, ..., n − 1."""
+    edge, interior = slice_areas(rho)
+    step_area = max(float(edge[0]), 1e-16)
+    large, cumulants = marginal.split(step_area)
+    stand_ins, mean, variance = _stand_ins(cumulants, _MAX_STAND_INS / step_area)
+    return (
+        marginal.draw(rho[-1:], rng)
+        + mean * (1 - rho[-1])
+        + _jump_process(large, edge, interior, rng)
+        + _jump_process(stand_ins, edge, interior, rng)
+        + math.sqrt(variance) * _gaussian_process(rho - rho[-1], rng)
+    )
+
+
+def _stand_ins(cumulants: Cumulants, max_rate: float) -> tuple[Jumps, float, float]:
+    """Jumps of ± one size with the third and fourth of `cumulants`, and the mean and variance they leave."""
+    mean, variance, third, fourth = cumulants
+    if fourth <= 0:
+        return Jumps(0, lambda count, rng: np.zeros(count)), mean, variance
+    # Carry a quarter of the variance, or more if even jumps of one sign would then lack skewness.
+    size = 1 / max(math.sqrt(variance / fourth) / 2, abs(third) / fourth)
+    size = max(size, (fourth / max_rate) ** (1 / 4), (abs(third) / max_rate) ** (1 / 3))
+    rate = max(fourth / size**4, abs(third) / size**3)
+    upward = (1 + third / (rate * size**3)) / 2
+    jumps = Jumps(rate, lambda count, rng: np.copysign(size, upward - rng.random(count)))
+    return jumps, mean - third / size**2, max(variance - rate * size**2, 0)
+
+
+def _jump_process(jumps: Jumps, edge: Array, interior: Array, rng: np.random.Generator) -> Array:
+    """The sum, at each time, of the jumps that are alive."""
+    n = len(edge) + 1
+    old, new = _durations(jumps.rate, edge, rng), _durations(jumps.rate * (n - 1), interior, rng)
+    births = np.concatenate([np.zeros_like(old), rng.integers(1, n, len(new))])
+    deaths = births + np.concatenate([old, new])
+    sizes = jumps.draw(len(births), rng)
+    return np.cumsum(np.bincount(births, sizes, n) - np.bincount(deaths, sizes, n)[:n])
+
+
+def _durations(rate: float, areas: Array, rng: np.random.Generator) -> Array:
+    """How long each jump lasts, given the areas in which jumps last for 1, 2, ... steps."""
+    total = areas.sum()
+    # One multinomial stops at the longest duration, where a Poisson count for each would visit them all.
+    counts = rng.multinomial(rng.poisson(rate * total), areas / (total or 1))
+    return np.repeat(np.arange(1, len(areas) + 1), counts)
+
+
+def _gaussian_process(covariance: Array, rng: np.random.Generator) -> Array:
+    """Circulant embedding. The covariance is convex and ends at zero, so any padding keeps it valid."""
+    half = fft.next_fast_len(len(covariance), real=True)
+    spectrum = np.maximum(np.fft.hfft(covariance, 2 * half)[: half + 1], 0)
+    noise = rng.standard_normal(2 * half + 2).view(complex)
+    noise[::half] *= math.sqrt(2)  # the first and last frequency have no imaginary part
+    return np.fft.irfft(noise * np.sqrt(spectrum * half))[: len(covariance)]
