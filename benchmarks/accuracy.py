@@ -1,29 +1,40 @@
 """Distance from the exact posterior on small models: `python benchmarks/accuracy.py [n_simulations]`."""
 
 import sys
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from known_posteriors import ORDINARY, distance, levels_of
 
-from sktre import CalibratedRatio, ChebyshevPosteriorSampler, Prior, TelescopingRatioEstimator
+from sktre import CalibratedRatio, ChebyshevPosteriorSampler, Prior, RatioEstimator, TelescopingRatioEstimator
 
 N_OBSERVATIONS = 10
 
 
-def estimators(prior: Prior) -> dict[str, object]:
-    return {"full stack": ChebyshevPosteriorSampler(CalibratedRatio(TelescopingRatioEstimator(prior, random_state=0)))}
+def estimators(prior: Prior) -> dict[str, Any]:
+    def stack(method: str = "sigmoid", **options: Any) -> ChebyshevPosteriorSampler:
+        telescope = TelescopingRatioEstimator(prior, random_state=0, **options)
+        return ChebyshevPosteriorSampler(CalibratedRatio(telescope, method=method))
+
+    return {
+        "telescope": TelescopingRatioEstimator(prior, random_state=0),
+        "full stack": stack(),
+        "free head": stack("beta", head="free"),
+        "free, 2-D block": stack("beta", head="free", blocks=[prior.names[:2], *prior.names[2:]]),
+        "RatioEstimator": RatioEstimator(prior, random_state=0),
+    }
 
 
 def main(n_simulations: int = 10_000) -> None:
     table = {}
     for name, model in ORDINARY.items():
         observations = model.pairs(N_OBSERVATIONS, seed=1)[1]
-        exact = [model.quantiles(x, levels_of(np.empty(20_000))) for x in observations]
+        exact = [model.quantiles(x, levels_of(np.empty(10_000))) for x in observations]
         table[name] = {}
         for label, estimator in estimators(model.prior).items():
             draws = estimator.fit(*model.pairs(n_simulations, seed=0)).sample_batch(
-                observations, 20_000, random_state=0
+                observations, 10_000, random_state=0
             )
             errors = list(map(distance, draws, exact))
             table[name][label] = f"{np.mean(errors):.3f} ({max(errors):.3f})"

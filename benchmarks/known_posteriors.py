@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,16 @@ class Model:
         """Quantiles of each exact marginal, `(len(levels), d)`: in closed form, or by weighting prior draws."""
         if self.marginals is not None:
             return np.column_stack([marginal.ppf(levels) for marginal in self.marginals(x)])
-        theta = self.prior.sample(1_000_000, random_state=12345)
+        theta = self._prior_draws
         weight = special.softmax(self.log_likelihood(theta, x))
-        theta, weight = theta[weight > 1e-12], weight[weight > 1e-12]
+        theta, weight = theta[weight > 1e-10], weight[weight > 1e-10]
         order = np.argsort(theta, axis=0)
         ranks = [np.searchsorted(np.cumsum(weight[o]) / weight.sum(), levels) for o in order.T]
         return np.column_stack([theta[o[r], j] for j, (o, r) in enumerate(zip(order.T, ranks, strict=True))])
+
+    @cached_property
+    def _prior_draws(self) -> Array:
+        return self.prior.sample(1_000_000, random_state=12345)
 
     def error(self, draws: Array, x: Any) -> float:
         return distance(draws, self.quantiles(np.atleast_1d(x), levels_of(draws)))

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sktre.estimators.calibrated import CalibratedRatio as CalibratedRatio
     from sktre.estimators.chebyshev import ChebyshevPosteriorSampler as ChebyshevPosteriorSampler
+    from sktre.estimators.density import DensityRatio as DensityRatio
+    from sktre.estimators.density import RatioDensity as RatioDensity
+    from sktre.estimators.gibbs import GibbsNormalSampler as GibbsNormalSampler
+    from sktre.estimators.learned import FailedRunsWarning as FailedRunsWarning
+    from sktre.estimators.ratio import RatioEstimator as RatioEstimator
     from sktre.estimators.telescoping import TelescopingRatioEstimator as TelescopingRatioEstimator
+    from sktre.factors.typical import UnusualObservationWarning as UnusualObservationWarning
     from sktre.pipeline import Pipeline as Pipeline
     from sktre.prior import Prior as Prior
     from sktre.sampling.density import ChebyshevDensity as ChebyshevDensity
@@ -19,10 +25,16 @@ _HOMES = {
     "CalibratedRatio": "estimators.calibrated",
     "ChebyshevDensity": "sampling.density",
     "ChebyshevPosteriorSampler": "estimators.chebyshev",
+    "DensityRatio": "estimators.density",
+    "FailedRunsWarning": "estimators.learned",
+    "GibbsNormalSampler": "estimators.gibbs",
     "Pipeline": "pipeline",
     "Prior": "prior",
+    "RatioDensity": "estimators.density",
+    "RatioEstimator": "estimators.ratio",
     "Simulator": "simulator",
     "TelescopingRatioEstimator": "estimators.telescoping",
+    "UnusualObservationWarning": "factors.typical",
 }
 __all__ = list(_HOMES)
 

@@ -5,9 +5,11 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from numbers import Integral
 
 import numpy as np
+from scipy.stats import qmc
 
 Seed = int | np.random.Generator | np.random.RandomState | None
 
@@ -44,3 +46,9 @@ def isolated_global_generators(seed: int) -> Iterator[None]:
             if gpus:
                 torch.cuda.manual_seed_all(seed)
         yield
+
+
+@cache
+def even_uniforms(n: int, d: int) -> np.ndarray:
+    """A Sobol net, with each coordinate at the middles of n equal cells. n is a power of two."""
+    return (np.floor(qmc.Sobol(d, rng=0).random(n) * n) + 0.5) / n

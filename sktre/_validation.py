@@ -21,7 +21,7 @@ MAX_VALUES = 10**9  # 8 GB of float64
 def as_numbers(values: Any, name: str) -> Array:
     """`values` as a float64 array. It may share the caller's memory, so never write to it."""
     if values is None:
-        raise ValueError(f"{name} is required, but it is None.")
+        raise ValueError(f"{name} is required. Expected array-like (array or non-string sequence), got None.")
     if sparse.issparse(values):
         raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
     if hasattr(values, "detach"):
@@ -37,6 +37,8 @@ def as_numbers(values: Any, name: str) -> Array:
     except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} must be a rectangular array of real numbers: {error}.") from None
+    if array.ndim > 1 and len(array) and not array.size:  # in the words that scikit-learn uses
+        raise ValueError(f"{name} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
     return np.where(values.mask, np.nan, array) if np.ma.isMaskedArray(values) else array
 
 
@@ -72,16 +74,17 @@ def as_rows(values: Any, name: str) -> Rows:
     return as_numbers(values, name)
 
 
+def is_plain_array(values: Any) -> bool:
+    """Whether `values` can stay as it is, to be converted a chunk at a time. It may be a file on disk."""
+    is_numeric = isinstance(values, np.ndarray) and values.dtype.kind in "fiub" and not np.ma.isMaskedArray(values)
+    return is_numeric and values.ndim > 0 and values.size > 0 and not isinstance(values, np.matrix)
+
+
 def as_indexable(values: Any, name: str) -> Any:
     """Rows that can be counted and picked from. A table keeps its labels and its text."""
-    if isinstance(values, dict):
+    if type(values) is dict:
         return pd.DataFrame(values)
-    if column_names(values) or (
-        isinstance(values, np.ndarray)
-        and values.ndim
-        and values.dtype.kind in "fiub"
-        and not np.ma.isMaskedArray(values)
-    ):
+    if column_names(values) or is_plain_array(values):
         return values
     rows = as_rows(values, name)
     return rows if isinstance(rows, list) else np.atleast_1d(rows)
@@ -107,7 +110,7 @@ def match_columns(values: Any, names: Sequence[str] | None, name: str) -> Any:
     """Put a labelled table, or one labelled row, in the order of `names`. Anything else passes as is."""
     if names is None:
         return values
-    if isinstance(values, dict):
+    if type(values) is dict:
         values = pd.DataFrame({label: np.atleast_1d(column) for label, column in values.items()})
     is_row = isinstance(values, pd.Series)
     labels = column_names(values.to_frame().T if is_row and len(values) == len(names) else values)

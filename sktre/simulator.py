@@ -19,10 +19,11 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from sktre._progress import progress_bar
 from sktre._random import Seed, entropy, stream
-from sktre._validation import Array, as_numbers, as_rows, as_theta, join_rows
+from sktre._saving import Saved
+from sktre._validation import Array, as_numbers, as_rows, as_theta, join_rows, warn
 
 
-class BaseSimulator(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Chunking, seeding and workers. A subclass supplies `_simulate_chunk` and `_chunk_rows`."""
 
     n_jobs: int | None
@@ -107,6 +108,8 @@ class Simulator(BaseSimulator):
     (3, 2)
     """
 
+    __module__ = "sktre"
+
     def __init__(
         self,
         function: Callable[[Array, np.random.Generator], Any],
@@ -162,12 +165,13 @@ class Simulator(BaseSimulator):
         return False
 
     def __getstate__(self) -> dict[str, Any]:
-        # pickle cannot store a lambda, and stores a notebook's function by a name that is soon gone.
-        stored = {"python": sys.version_info[:2], "pickle": cloudpickle.dumps(self.function)}
-        return {**super().__getstate__(), "function": stored}
+        state = super().__getstate__()
+        state["attributes"]["function"] = _preserve(self.function)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({**state, "function": _revive(state["function"])})
+        super().__setstate__(state)
+        self.function = _revive(state["attributes"]["function"])
 
 
 def _stack_runs(runs: list[Any]) -> Any:
@@ -179,10 +183,20 @@ def _stack_runs(runs: list[Any]) -> Any:
     return join_rows([(np.full(shape, row) if not row.ndim and np.isnan(row) else row)[None] for row in rows])
 
 
+def _preserve(function: Callable[[Array, np.random.Generator], Any]) -> dict[str, Any]:
+    """pickle cannot store a lambda, and stores a notebook's function by a name that is soon gone."""
+    try:
+        return {"python": sys.version_info[:2], "pickle": cloudpickle.dumps(function)}
+    except (pickle.PicklingError, TypeError) as error:
+        warn(f"The simulator's function cannot be pickled ({error}), so it is left out.")
+        return {"error": str(error)}
+
+
 def _revive(stored: dict[str, Any]) -> Callable[[Array, np.random.Generator], Any]:
     """The stored function. The posterior does not need it, so a model opens even where it cannot."""
-    # Byte code from another version of Python can crash this one.
-    if stored["python"] != sys.version_info[:2] and b"CodeType" in stored["pickle"]:
+    if "error" in stored:
+        reason = stored["error"]
+    elif stored["python"] != sys.version_info[:2] and b"CodeType" in stored["pickle"]:  # foreign byte code can crash
         reason = "it was saved under Python {}.{}".format(*stored["python"])
     else:
         try:

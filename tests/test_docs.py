@@ -1,6 +1,7 @@
 """The examples in the README and the manual run as printed."""
 
 import re
+import runpy
 from pathlib import Path
 
 import el_nino
@@ -39,3 +40,18 @@ def test_the_energy_example_reads_files_as_people_save_them(tmp_path, separator,
     demand = energy_demand.read_demand(tmp_path / "demand.csv")
     assert list(demand.index) == list(days)
     assert demand["A"].to_numpy() == pytest.approx(np.where(np.arange(60) == 7, np.nan, np.arange(60) / 2), nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("heights", "P(tau > 0.025)"),
+        ("covariate_shift", "weighted"),
+        ("density_estimation", "RatioDensity"),
+        ("grid_search", "isotonic"),
+        ("telescope_or_one_classifier", "frequency"),
+    ],
+)
+def test_example_runs(name, printed, capsys):
+    runpy.run_module(name)
+    assert printed in capsys.readouterr().out

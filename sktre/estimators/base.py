@@ -70,6 +70,8 @@ class PosteriorEstimator(Saved, BaseEstimator):
         """The posterior "mean", "median" or joint "mode" for each row of `x`: `(n, d)`."""
         check_choice(statistic, ("mean", "median", "mode"), "statistic")
         rows = self._observations(x, "x")
+        if len(rows) == 1 and np.ndim(x) == 1 and len(x) > 1:  # as everywhere in scikit-learn
+            raise ValueError("predict takes one row per observation. Reshape your data to [x], or call describe(x).")
         if statistic == "mode":
             return self._modes(rows)
         reduce: Any = np.mean if statistic == "mean" else np.median
@@ -193,7 +195,7 @@ class PosteriorEstimator(Saved, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = tags.target_tags.multi_output = tags.input_tags.one_d_array = True
+        tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
 
 

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sktre._random import Seed, stream
 from sktre._schema import Schema
-from sktre._validation import Array, as_indexable, check_choice, finite_rows
+from sktre._validation import Array, as_indexable, check_choice, finite_rows, warn
 from sktre.estimators.learned import FailedRunsWarning, warn_of_failed_runs
+from sktre.estimators.trained import MIN_SIMULATIONS
 from sktre.estimators.wrapper import Wrapper, is_frozen, thawed
 from sktre.factors.calibration import METHODS, LogitMap, Pairs, fit_map
 from sktre.factors.space import check_drawn_from
@@ -85,7 +86,9 @@ class CalibratedRatio(Wrapper):
             schema, typical = estimator.schema_, None
 
         maps: tuple[LogitMap | None, ...] = (None,) * len(estimator.blocks_)
-        if self.method is not None:
+        if (n_rows := sum(len(rows) for _, _, rows in held_out)) < _MIN_ROWS:
+            warn(f"Only {n_rows} runs are left to calibrate on, so nothing was calibrated. Simulate more.")
+        elif self.method is not None:
             maps = tuple(fit_map(self.method, pairs) for pairs in _contrasts(held_out, rng))
         warn_of_failed_runs(n_failed, len(x))
         self.estimator_, self.schema_, self.typical_, self.maps_, self.n_failed_ = (
@@ -106,8 +109,9 @@ class CalibratedRatio(Wrapper):
         if (prior := estimator._posterior.space.prior) is not None:
             check_drawn_from(prior, theta)
         schema, good = Schema.of(x), finite_rows(rows)
+        if good.sum() < _MIN_ROWS:
+            raise ValueError(f"Calibration needs at least {_MIN_ROWS} runs that did not fail; got {good.sum()}.")
         held_out = [(estimator._posterior, theta[good], rows[good])]
-        _check_enough(held_out)
         if self.method is None:  # nothing was done about another length
             return estimator, estimator.schema_, estimator._typical, int((~good).sum()), held_out
         return estimator, schema, TypicalSet.fit(rows[good]), int((~good).sum()), held_out
@@ -115,8 +119,8 @@ class CalibratedRatio(Wrapper):
     def _train(self, theta: Any, x: Any, rng: np.random.Generator) -> tuple[Any, int, list["_HeldOut"]]:
         fit, n = check_memory(self.memory).cache(_fit_quietly), len(x)
         if self.cv is None:
-            size = min(max(n // 10, min(2 * _MIN_ROWS, n // 2)), _MAX_ROWS)
-            test, train = np.split(rng.permutation(n), [size])
+            size = min(max(n // 10, 2 * _MIN_ROWS), n // 2, n - MIN_SIMULATIONS, _MAX_ROWS)
+            test, train = np.split(rng.permutation(n), [max(size, 0)])
             splits = [(np.sort(train), np.sort(test))]
         else:
             cv = (
@@ -128,13 +132,14 @@ class CalibratedRatio(Wrapper):
         held_out = []
         for train, test in splits:
             estimator = fit(clone(self.estimator), _safe_indexing(theta, train), _safe_indexing(x, train))
+            if not len(test):
+                return estimator, estimator.n_failed_, []
             conformed = estimator.schema_.conform(
                 _safe_indexing(x, test), "x", type(estimator).__name__, any_length=True
             )
             rows = estimator._features(conformed, "x")
             good = finite_rows(rows)
             held_out.append((estimator._posterior, estimator._theta(_safe_indexing(theta, test))[good], rows[good]))
-        _check_enough(held_out)
         if self.cv is None:
             return estimator, estimator.n_failed_ + int((~good).sum()), held_out
         estimator = fit(clone(self.estimator), theta, x)
@@ -161,11 +166,6 @@ def _fit_quietly(estimator: Any, theta: Any, x: Any) -> Any:
     """The wrapper warns of failed runs itself, with the count over all rows."""
     with warnings.catch_warnings(action="ignore", category=FailedRunsWarning):
         return estimator.fit(theta, x)
-
-
-def _check_enough(held_out: list[_HeldOut]) -> None:
-    if (count := sum(len(theta) for _, theta, _ in held_out)) < _MIN_ROWS:
-        raise ValueError(f"Only {count} runs that did not fail are left to calibrate on. Simulate more.")
 
 
 def _contrasts(held_out: list[_HeldOut], rng: np.random.Generator) -> list[Pairs]:

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from sktre._schema import Schema
-from sktre._validation import Array, as_numbers, as_theta, is_ragged, warn
+from sktre._validation import Array, as_numbers, as_theta, is_plain_array, is_ragged, warn
 from sktre.estimators.base import PosteriorEstimator
 from sktre.factors.space import Space
 from sktre.factors.typical import TypicalSet
@@ -45,6 +43,11 @@ class LearnedEstimator(PosteriorEstimator):
         space = self._posterior.space
         return [[space.names[space.order[j]] for j in block] for block in space.blocks]
 
+    @property
+    def n_features_in_(self) -> int:
+        """The length of a row of x."""
+        return self.schema_.shape[0]
+
     def _theta(self, theta: Any) -> Array:
         return theta_in(self._posterior.space, theta)
 
@@ -66,8 +69,7 @@ def numeric_rows(x: Any, name: str) -> Array:
             f"The rows of {name} differ in length. Summarise them first, for example with "
             "sktre.summaries.SeriesSummary in a sktre.Pipeline."
         )
-    keeps_dtype = isinstance(x, np.ndarray) and x.dtype.kind in "fiub" and not np.ma.isMaskedArray(x)
-    rows = x if keeps_dtype else as_numbers(x, name)  # a large array is converted a chunk at a time
+    rows = x if is_plain_array(x) else as_numbers(x, name)
     return rows.reshape(-1, 1) if rows.ndim < 2 else rows
 
 

@@ -1,28 +1,20 @@
-"""Estimators that train their own factors."""
+"""Telescoping ratio estimation (Leonte, Huser and Veraart, arXiv 2510.04042).
 
-from numbers import Real
-from typing import Any, Self
+    p(θ | x) / p(θ) = Π_i p(θ_i | x, θ_<i) / p(θ_i | θ_<i)
 
-import numpy as np
+Classifier i tells true triples (x, θ_<i, θ_i) from those whose θ_i is a fresh draw from the prior. The
+information that x holds about θ is shared out between the factors, so each task is easier than the whole.
+"""
 
-from sktre._random import Seed, stream
-from sktre._schema import Schema
-from sktre._validation import Array, as_theta, check_choice, check_count, column_names, finite_rows
-from sktre.estimators.learned import LearnedEstimator, numeric_rows, warn_of_failed_runs
-from sktre.factors.classifier import ClassifierFactors
-from sktre.factors.neural import NetworkFactors
-from sktre.factors.space import Space, check_drawn_from
-from sktre.factors.telescope import Telescope
-from sktre.factors.typical import TypicalSet
-from sktre.posterior.learned import LearnedPosterior
-from sktre.posterior.sequential import ChebyshevSettings
-from sktre.prior import Prior
+from typing import Any
 
-MIN_SIMULATIONS = 10
-_PRIOR_DRAWS = 10_000
+from sktre._random import Seed
+from sktre._validation import check_choice
+from sktre.estimators.trained import TrainedEstimator
+from sktre.factors.settings import Settings
 
 
-class TelescopingRatioEstimator(LearnedEstimator):
+class TelescopingRatioEstimator(TrainedEstimator):
     """Learn the posterior as a product of ratios, one for each block of parameters.
 
     Parameters
@@ -70,11 +62,6 @@ class TelescopingRatioEstimator(LearnedEstimator):
 
     __module__ = "sktre"
 
-    space_: Space
-    factors_: NetworkFactors | ClassifierFactors
-    prior_factors_: NetworkFactors | None
-    typical_: TypicalSet
-
     def __init__(
         self,
         prior: Any,
@@ -100,92 +87,9 @@ class TelescopingRatioEstimator(LearnedEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, theta: Any, x: Any) -> Self:
-        """Learn from simulations: row i of `x` was simulated at row i of `theta`, a draw from the prior."""
-        from sktre.factors.training import Settings, train_factors  # torch takes seconds to import
+    def _blocks(self) -> Any:
+        return self.blocks
 
+    def _settings(self) -> Settings:
         check_choice(self.head, ("mixture", "free"), "head")
-        if not isinstance(self.learning_rate, Real) or not 0 < float(self.learning_rate) < np.inf:
-            raise ValueError(f"learning_rate must be a positive number; got {self.learning_rate!r}.")
-        settings = Settings(
-            is_mixture=self.head == "mixture",
-            width=None if self.width is None else check_count(self.width, "width", 2),
-            n_components=check_count(self.n_components, "n_components"),
-            learning_rate=self.learning_rate,
-            max_epochs=check_count(self.max_epochs, "max_epochs"),
-            device=self.device,
-        )
-        prior, names, rows = as_prior(self.prior), column_names(theta), numeric_rows(x, "x")
-        theta = _check_theta(prior, theta, rows)
-        succeeded = _check_runs(theta, rows)
-        if prior is not None:
-            check_drawn_from(prior, theta)
-        space = Space.build(prior, theta, names, self.blocks)
-        z, rng = space.to_standard(theta)[0], stream(self.random_state, "telescope")
-        good_z, good_rows = (z, rows) if succeeded.all() else (z[succeeded], rows[succeeded])
-
-        factors: NetworkFactors | ClassifierFactors
-        if self.classifier is None:
-            factors, history = train_factors(space, good_z, good_rows, settings, rng)
-        else:
-            factors, history = ClassifierFactors.fit(self.classifier, space, good_z, good_rows, rng), {}
-        prior_factors: NetworkFactors | None = None
-        if prior is None or (prior.joint is not None and len(space.ends) > 1):
-            z = z if prior is None else space.to_standard(prior.sample(_PRIOR_DRAWS, rng))[0]
-            prior_factors, _ = train_factors(space, z, np.zeros((len(z), 0)), Settings(device=self.device), rng)
-        typical = TypicalSet.fit(good_rows, factors.scaler)
-        warn_of_failed_runs(len(rows) - len(good_rows), len(rows))
-
-        # Nothing is stored before this point, so a fit that fails leaves the last one whole.
-        self.schema_, self.typical_ = Schema.of(x if column_names(x) else rows), typical
-        self.space_, self.factors_, self.prior_factors_ = space, factors, prior_factors
-        self.history_, self.n_failed_ = history, len(rows) - len(good_rows)
-        return self
-
-    @property
-    def _posterior(self) -> LearnedPosterior:
-        telescope = Telescope(self.space_, self.factors_, ((),) * len(self.space_.ends))
-        return LearnedPosterior(telescope, self.prior_factors_, ChebyshevSettings())
-
-    @property
-    def _typical(self) -> TypicalSet:
-        return self.typical_
-
-    def _features(self, x: Any, name: str) -> Array:
-        return numeric_rows(x, name)
-
-
-def as_prior(prior: Any) -> Prior | None:
-    """None stands for a prior that is to be learned."""
-    if prior is None or isinstance(prior, str):
-        if prior != "learn":
-            raise ValueError(f"prior must be the distribution that theta was drawn from, or 'learn'; got {prior!r}.")
-        return None
-    return prior if isinstance(prior, Prior) else Prior(prior)
-
-
-def _check_theta(prior: Prior | None, theta: Any, rows: Array) -> Array:
-    if prior is None:
-        return as_theta(theta)
-    try:
-        return as_theta(theta, prior.names if prior.is_named else None, len(prior.names))
-    except ValueError as error:
-        if rows.shape[1:] == (len(prior.names),):
-            raise ValueError(f"{error} x would fit the prior: are the arguments of fit(theta, x) swapped?") from None
-        raise
-
-
-def _check_runs(theta: Array, rows: Array) -> Array:
-    """Which runs succeeded."""
-    if len(theta) != len(rows) or not rows.size:
-        raise ValueError(
-            f"x needs one row of data per row of theta; got shapes {theta.shape} for theta and {rows.shape} for x."
-        )
-    succeeded = finite_rows(rows)
-    if succeeded.sum() < MIN_SIMULATIONS:
-        raise ValueError(
-            f"fit needs at least {MIN_SIMULATIONS} simulations, and thousands to be accurate, but got "
-            f"n_samples={len(rows)}, of which {(~succeeded).sum()} failed (NaN or infinity in x). "
-            + ("Simulate more." if succeeded.any() else "All runs failed: check the simulator.")
-        )
-    return succeeded
+        return Settings.of(self, is_mixture=self.head == "mixture")

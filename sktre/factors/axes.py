@@ -195,14 +195,9 @@ def axis_of_draws(draws: Array, known_support: tuple[float, float] | None = None
     n, ordered = len(draws), np.sort(draws)
     values, counts = np.unique(ordered, return_counts=True)
     if len(values) == 1:
-        raise ValueError("it takes a single value. A fixed value belongs in the simulator")
-    if len(values) <= 32 and counts.min() >= 10:
-        return DiscreteAxis.over(values, counts.astype(float))
-    if (values == np.round(values)).all() and len(values) < 0.9 * n and np.ptp(values) < MAX_DISCRETE_VALUES:
-        lattice = np.arange(values[0], values[-1] + 1, np.gcd.reduce(np.diff(values).astype(int)))
-        seen = np.bincount(np.searchsorted(lattice, values), counts)
-        return DiscreteAxis.over(lattice, uniform_filter1d(seen, 1 + 2 * (len(lattice) // 40)) + 1 / len(lattice))
-
+        raise ValueError("it takes a single value. Leave it out, or fix it in the simulator")
+    if known_support is None and (discrete := _axis_of_counts(values, counts)) is not None:
+        return discrete
     lower, upper = known_support or (_lower_bound(ordered), -_lower_bound(-ordered[::-1]))
     if known_support is None and lower == -np.inf and 0 < 4 * values[0] < ordered[n // 2]:
         lower = 0.0  # a rate or a scale
@@ -218,6 +213,18 @@ def axis_of_draws(draws: Array, known_support: tuple[float, float] | None = None
     outermost = ndtri(min(0.25, 0.3 / np.sqrt(n)))
     u = ndtr(np.linspace(outermost, -outermost, 1 + int(n**0.25)))
     return ContinuousAxis.through(_reference_quantile(u, bounded), np.quantile(ordered, u), bounded, lower, upper)
+
+
+def _axis_of_counts(values: Array, counts: Array) -> DiscreteAxis | None:
+    """A discrete axis, if the draws are a few values over and over, or whole numbers with ties."""
+    n = counts.sum()
+    if len(values) <= 32 and counts.min() >= 10:
+        return DiscreteAxis.over(values, counts.astype(float))
+    if (values == np.round(values)).all() and len(values) < 0.9 * n and np.ptp(values) < MAX_DISCRETE_VALUES:
+        lattice = np.arange(values[0], values[-1] + 1, np.gcd.reduce(np.diff(values).astype(int)))
+        seen = np.bincount(np.searchsorted(lattice, values), counts)
+        return DiscreteAxis.over(lattice, uniform_filter1d(seen, 1 + 2 * (len(lattice) // 40)) + 1 / len(lattice))
+    return None
 
 
 def _lower_bound(ordered: Array) -> float:

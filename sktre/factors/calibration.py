@@ -86,7 +86,7 @@ def fit_map(method: str, pairs: Pairs) -> LogitMap | None:
     elif method == "sigmoid":
         mapping = _fit_platt(logits, labels, weights, shift, top)
     else:
-        mapping = _fit_isotonic(logits, labels, weights, shift)
+        mapping = _fit_isotonic(logits, labels, weights, shift, top)
     if mapping is None:
         return None
     mapped = Pairs(mapping(pairs.positive), mapping(pairs.negative), pairs.log_weight)
@@ -124,21 +124,26 @@ def _fit_platt(logits: Array, labels: Array, weights: Array, shift: float, top: 
     return BetaMap(slope, slope, float(fitted[0] - slope * probes[0]), top)
 
 
-def _fit_isotonic(logits: Array, labels: Array, weights: Array, shift: float) -> IsotonicMap | None:
+def _fit_isotonic(logits: Array, labels: Array, weights: Array, shift: float, top: float) -> IsotonicMap | None:
     # Averaging the steps over bins takes out most of their noise, and the flat stretches with it.
     n_bins = int(np.clip(labels.sum() ** (1 / 3), 3, 30))
     bins = np.searchsorted(np.quantile(logits[labels], np.r_[0.005, np.arange(1, n_bins) / n_bins]), logits)
     probability = _calibrated_probability("isotonic", logits, labels, weights, logits)
     yes, no = (np.bincount(bins, weights * p, n_bins + 1)[1:] for p in (probability, 1 - probability))
-    # A knot stands at the bin's own log ratio, so that a calibrated factor maps to itself.
-    claimed = np.bincount(bins, ~labels * weights * np.exp(np.minimum(logits - shift, 300)), n_bins + 1)[1:]
     seen = np.bincount(bins, ~labels * weights, n_bins + 1)[1:]
-    usable = (yes > 0) & (no > 0) & (claimed > 0)
-    knots, values = np.log(claimed[usable] / seen[usable]) + shift, np.log(yes[usable] / no[usable]) + shift
-    if len(knots) < 2:
+    if (usable := (yes > 0) & (no > 0) & (seen > 0)).sum() < 2:
+        return None
+    values, slope = np.log(yes[usable] / no[usable]) + shift, 1.0
+    for _ in range(4):
+        # Each knot stands where a straight map of this slope takes the value that it averages over the bin.
+        claimed = np.bincount(bins, ~labels * weights * np.exp(np.maximum(slope * (logits - top), -600)), n_bins + 1)
+        knots = np.log(claimed[1:][usable] / seen[usable]) / slope + top
+        slope = float(np.clip(np.ptp(values) / max(np.ptp(knots), 1e-9), *_SLOPES))
+    if not (np.diff(knots) > 0).all():
         return None
     steps = np.maximum(np.diff(values), _SLOPES[0] * np.diff(knots))
-    return IsotonicMap(knots, values[0] + np.r_[0, np.cumsum(steps)])
+    steps = np.append(steps, steps.sum() / np.ptp(knots) * (top + 1 - knots[-1]))  # on past the last bin's middle
+    return IsotonicMap(np.append(knots, top + 1), values[0] + np.r_[0, np.cumsum(steps)])
 
 
 def _calibrated_probability(method: str, logits: Array, labels: Array, weights: Array, probes: Array) -> Array:

@@ -11,7 +11,7 @@ from sktre.factors.backend import Tensor, affine, namespace, silu
 
 Weights = dict[str, Tensor]
 
-TRUNK_BLOCKS = 2
+TRUNK_BLOCKS = 3
 HEAD_LAYERS = 2
 
 
@@ -24,10 +24,8 @@ def initial_weights(
     def random(*shape: int, gain: float) -> Array:
         return rng.normal(0, gain / np.sqrt(max(shape[-1], 1)), shape)
 
-    # Many features start quieter, since most of them will turn out not to matter.
-    input_gain = min(1, np.sqrt(n_features / 8), np.sqrt(16 / max(n_features, 1)))
     weights = {
-        "input": random(members, width, n_features, gain=input_gain),
+        "input": random(members, width, n_features, gain=0.3),
         "input_bias": random(members, width, 1, gain=0.3),
         "head_entry_square": random(heads, width, width, gain=0.7),
         "head_entry_bias": random(heads, width, 1, gain=0.3),
@@ -51,7 +49,7 @@ def trunk(weights: Weights, x: Tensor) -> Tensor:
     for block in range(TRUNK_BLOCKS):
         inner = silu(affine(weights[f"trunk_{block}_in_square"], h, weights[f"trunk_{block}_bias"]))
         h = affine(weights[f"trunk_{block}_out_square"], inner, h)
-        h = h * (1 + (h * h).mean(1, keepdims=True)) ** -0.5  # bounded, however strange x is
+        h = h * (1 + 0.25 * (h * h).mean(1, keepdims=True)) ** -0.5  # bounded, however strange x is
     return h
 
 

@@ -101,6 +101,17 @@ class NetworkFactors:
         return [network.one_head(self.weights, index) for index in range(count)]
 
 
+@learned("two_sample_network")
+class TwoSampleNetwork:
+    """A single free head that sees nothing but x."""
+
+    weights: network.Weights
+
+    def log_ratio(self, features: Array) -> Array:
+        entry = network.head_entry(self.weights, network.trunk(self.weights, features.T))
+        return network.head(self.weights, entry, features.T[:0])[:, 0].mean(axis=0)
+
+
 CONTEXT_PER_COORDINATE = 2
 
 

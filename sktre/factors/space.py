@@ -1,6 +1,7 @@
 """The parameters as the factors see them: standard coordinates, in the order of the blocks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, Self
 
@@ -48,19 +49,26 @@ class Space:
         draws = theta if prior is None else prior.sample(_COMPARISON_DRAWS if independent else _JOINT_DRAWS, 0)
         axes = []
         for j in order:
-            try:
+            with _blaming(repr(names[j])):
                 if prior is not None and independent:
                     axes.append(axis_of_distribution(prior.marginals[j], draws[:, j]))
                 else:
                     axes.append(axis_of_draws(draws[:, j]))
-            except ValueError as error:
-                raise ValueError(f"Cannot infer {names[j]!r}: {error}.") from None
         space = cls(prior, tuple(names), is_named, order, ends, tuple(axes), False)
         if prior is None:
             return space
         u = np.random.default_rng(0).random((4096, len(axes)))
         outside = ~space.contains(space.from_standard(space.reference_quantiles(u)))
         return cls(prior, tuple(names), is_named, order, ends, tuple(axes), bool(outside.mean() > 1e-3))
+
+    @classmethod
+    def unbounded(cls, draws: Array) -> Self:
+        """The normal scores of continuous `draws`, with one block per column."""
+        d, axes = draws.shape[1], []
+        for j in range(d):
+            with _blaming(f"column {j}"):
+                axes.append(axis_of_draws(draws[:, j], (-np.inf, np.inf)))
+        return cls(None, tuple(map(str, range(d))), False, np.arange(d), tuple(range(1, d + 1)), tuple(axes), False)
 
     @property
     def blocks(self) -> list[range]:
@@ -99,6 +107,10 @@ class Space:
         """Move discrete coordinates to the centres of their cells."""
         return np.stack([axis.snap(z[..., j]) for j, axis in enumerate(self.axes)], axis=-1)
 
+    def log_reference(self, z: Array) -> Array:
+        """The reference's log density at z `(..., d)`."""
+        return sum((axis.log_reference(z[..., j]) for j, axis in enumerate(self.axes)), np.zeros(z.shape[:-1]))
+
     def reference_quantiles(self, u: Array) -> Array:
         return np.stack([axis.quantile(u[..., j]) for j, axis in enumerate(self.axes)], axis=-1)
 
@@ -111,6 +123,14 @@ class Space:
             if isinstance(axis, DiscreteAxis):
                 inside &= np.isin(theta[..., j], axis.values) | (theta[..., j] == np.round(theta[..., j]))
         return inside
+
+
+@contextmanager
+def _blaming(parameter: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Cannot learn a distribution over {parameter}: {error}.") from None
 
 
 def _resolve_blocks(blocks: Any, names: list[str]) -> list[list[int]]:

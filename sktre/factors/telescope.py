@@ -7,6 +7,7 @@ z is `(n, m, d)`: m points for each of the n rows of `code`.
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class Telescope:
     space: Space
     factors: Factors
     maps: tuple[tuple[LogitMap, ...], ...]  # per block, innermost first
+
+    @classmethod
+    def plain(cls, space: Space, factors: Factors) -> Self:
+        """Without calibration."""
+        return cls(space, factors, ((),) * len(space.ends))
 
     def line(self, position: int, code: Array, z: Array, dtype: type) -> Line:
         """The calibrated line at `position`. The first has one row per row of `code`, the others n·m."""

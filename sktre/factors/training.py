@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -14,80 +13,73 @@ from skorch.callbacks import Callback
 
 from sktre._progress import progress_bar
 from sktre._validation import Array, warn
-from sktre.factors import mixture, network
-from sktre.factors.neural import NetworkFactors
-from sktre.factors.objectives import Batch, FreeObjective, MixtureObjective, Objective
+from sktre.factors.objectives import Batch, Objective
 from sktre.factors.optimizer import AveragedMuon
-from sktre.factors.scaling import ColumnScaler
-from sktre.factors.space import Space
-from sktre.factors.start import LinearStart
+from sktre.factors.settings import Settings
 
 _PATIENCE = 4  # rounds without progress before the rate is cut
 _CUTS = 3  # the last one ends the training
 _CHUNK = 2048
-_WEIGHT_DECAY = 1e-3  # per step
+_WEIGHT_DECAY = 7e-4  # per step
+_ROUND_STEPS = (25, 200)
 _CUT = 0.35
 _BATCH_PER_ROOT_ROW = 2.7
 
 
-@dataclass(frozen=True)
-class Settings:
-    is_mixture: bool = True
-    width: int | None = None
-    n_components: int = 4
-    n_members: int = 3
-    learning_rate: float = 0.01
-    max_epochs: int = 500
-    device: str = "cpu"
-
-
-def train_factors(
-    space: Space, z: Array, x: Array, settings: Settings, rng: np.random.Generator
-) -> tuple[NetworkFactors, dict[str, Array]]:
-    """The trained factors, and the losses after each round."""
-    x = x.reshape(len(x), -1)
+def optimise(objective: Objective, columns: Batch, settings: Settings, rng: np.random.Generator) -> dict[str, Array]:
+    """Train `objective` in place on the rows of `columns`, and return the losses after each round."""
     # Each member holds out different rows, so that together they learn from all of them.
-    fold = rng.permutation(len(z)) // min(max(len(z) // 10, 3), 10_000)
-    holds_out = fold[:, None] == np.arange(settings.n_members)
-    scaler = ColumnScaler.fit(x)
-    start, centre = LinearStart.fit(space, lambda rows: scaler(x[rows]), z)
+    n = len(columns[0])
+    holds_out = (rng.permutation(n) // min(max(n // 10, 3), 10_000))[:, None] == np.arange(objective.members)
+    columns, rows = [*columns, objective.tensor(holds_out)], np.flatnonzero(holds_out.any(axis=1))
+    held_out = [_gather(columns, part) for part in np.array_split(rows, 1 + len(rows) // _CHUNK)]
+    batches = Batches(columns, rng)
 
-    kind = MixtureObjective if settings.is_mixture else FreeObjective
-    output = mixture.initial_output(settings.n_components) if settings.is_mixture else np.zeros(1)
-    width = settings.width or (16 if len(z) < 30_000 else 32)
-    weights = network.initial_weights(x.shape[1], kind.visibility(space), output, width, settings.n_members, rng)
-    objective = kind(space, start, weights, torch.device(settings.device))
+    with _one_thread(), torch.enable_grad(), progress_bar("Training", None, "rounds") as bar:
+        schedule = _Schedule(held_out, bar)
+        net = _Net(
+            objective,
+            criterion=torch.nn.Identity,
+            lr=settings.learning_rate,
+            max_epochs=-(-settings.max_epochs * max(batches.per_epoch, 10) // batches.per_round),
+            iterator_train=lambda batches, **unused: batches,
+            train_split=None,
+            callbacks=[schedule],
+            device=settings.device,
+        ).initialize()
+        net.notify("on_train_begin")
+        with suppress(_Finished):
+            net.fit_loop(batches)  # `fit` would swallow Ctrl-C
 
-    features = np.empty(x.shape, np.float32)
-    for first in range(0, len(x), _CHUNK):
-        features[first : first + _CHUNK] = scaler(x[first : first + _CHUNK])
-    columns = [
-        torch.from_numpy(features).to(objective.device),
-        *map(objective.tensor, [*objective.targets(z, centre), holds_out]),
-    ]
-    held_out = _slices(columns, np.flatnonzero(holds_out.any(axis=1)), _CHUNK)
-    with _one_thread():
-        history = _optimise(objective, Batches(columns, np.arange(len(z)), rng), held_out, settings)
-    weights = {name: weight.detach().cpu().numpy().copy() for name, weight in objective.weights.items()}
-    return NetworkFactors(settings.is_mixture, scaler, start, weights), history
+    history = {name: np.array(net.history[:, name]) for name in ("train_loss", "valid_loss")}
+    last = history["train_loss"][-1]
+    if not (last < schedule.first + 10 * objective.n_heads and np.isfinite(history["valid_loss"][-1])):
+        raise RuntimeError(
+            f"Training diverged: the loss went from {schedule.first:.3g} to {last:.3g}. "
+            f"Lower learning_rate from {settings.learning_rate}."
+        )
+    if schedule.cuts == 0:
+        warn(f"Training was still improving at max_epochs={settings.max_epochs}. Raise it.", ConvergenceWarning)
+    net.optimizer_.flat.copy_(schedule.best)
+    return history
 
 
 class Batches(torch.utils.data.Dataset):
     """An endless shuffled stream of batches, handed out a round at a time. A round is what skorch calls an epoch."""
 
-    def __init__(self, columns: Batch, rows: Array, rng: np.random.Generator) -> None:
-        self.columns, self.rows, self.rng = columns, rows, rng
-        self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(rows)), 32, 1024))
-        self.per_epoch = max(1, len(rows) // self.size)
-        self.per_round = int(np.clip(self.per_epoch, 10, 200))
+    def __init__(self, columns: Batch, rng: np.random.Generator) -> None:
+        self.columns, self.rng = columns, rng
+        self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(self)), 32, 1024))
+        self.per_epoch = max(1, len(self) // self.size)
+        self.per_round = int(np.clip(self.per_epoch, *_ROUND_STEPS))
         self._stream = self._endless()
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.columns[0])
 
     def _endless(self) -> Iterator[Batch]:
         while True:
-            for rows in np.array_split(self.rng.permutation(self.rows), self.per_epoch):
+            for rows in np.array_split(self.rng.permutation(len(self)), self.per_epoch):
                 yield _gather(self.columns, rows)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -97,10 +89,6 @@ class Batches(torch.utils.data.Dataset):
 def _gather(columns: Batch, rows: Array) -> Batch:
     index = torch.from_numpy(rows).to(columns[0].device)
     return [column.index_select(0, index) for column in columns]
-
-
-def _slices(columns: Batch, rows: Array, size: int) -> list[Batch]:
-    return [_gather(columns, part) for part in np.array_split(rows, 1 + len(rows) // size)]
 
 
 def _mean_loss(objective: Objective, batch: Batch, counts: torch.Tensor) -> torch.Tensor:
@@ -170,39 +158,6 @@ class _Schedule(Callback):
         net.module_.train()
         net.optimizer_.flat.copy_(current)
         return float(loss)
-
-
-def _optimise(objective: Objective, batches: Batches, held_out: list[Batch], settings: Settings) -> dict[str, Array]:
-    rounds = -(-settings.max_epochs * max(batches.per_epoch, 10) // batches.per_round)
-    with progress_bar("Training", None, "rounds") as bar, torch.enable_grad():
-        schedule = _Schedule(held_out, bar)
-        net = _Net(
-            objective,
-            criterion=torch.nn.Identity,
-            lr=settings.learning_rate,
-            max_epochs=rounds,
-            iterator_train=lambda batches, **unused: batches,
-            train_split=None,
-            callbacks=[schedule],
-            device=settings.device,
-        ).initialize()
-        net.notify("on_train_begin")
-        with suppress(_Finished):
-            net.fit_loop(batches)  # `fit` would swallow Ctrl-C
-
-    history = {name: np.array(net.history[:, name]) for name in ("train_loss", "valid_loss")}
-    if not (
-        history["train_loss"][-1] < schedule.first + 10 * len(objective.space.axes)
-        and np.isfinite(history["valid_loss"][-1])
-    ):
-        raise RuntimeError(
-            f"Training diverged: the loss went from {schedule.first:.3g} to {history['train_loss'][-1]:.3g}. "
-            f"Lower learning_rate from {settings.learning_rate}."
-        )
-    if schedule.cuts == 0:
-        warn(f"Training was still improving at max_epochs={settings.max_epochs}. Raise it.", ConvergenceWarning)
-    net.optimizer_.flat.copy_(schedule.best)
-    return history
 
 
 @contextmanager

@@ -30,19 +30,27 @@ class JointRoute:
     def draw(self, code: Array, n_samples: int) -> Array:
         return self._draw(self._single_target(code), self._start(code), n_samples)
 
-    def draw_pooled(self, code: Array, log_prior_ratio: Callable[[Array], Array], n_samples: int) -> Array:
-        """Draws given all rows of `code`. Each trial's ratio holds the prior once, and the posterior wants it once."""
+    def draw_pooled(
+        self, code: Array, log_prior_ratio: Callable[[Array], Array], prior_draws: Array, n_samples: int
+    ) -> Array:
+        """Draws given all rows of `code`: the prior, times each row's posterior over the prior.
+
+        Where the prior is too thin to have been simulated, that ratio is a guess, and its powers could grow
+        without bound. So the prior that divides is held at the lowest density of `prior_draws`.
+        """
+
+        floor = np.min(log_prior_ratio(prior_draws) + self.space.log_reference(prior_draws))
 
         def log_ratio(z: Array, rows: Array) -> Array:
-            total = -(len(code) - 1) * log_prior_ratio(z)
+            prior = log_prior_ratio(z)
+            total = prior - len(code) * np.maximum(prior, floor - self.space.log_reference(z))
             for part in np.array_split(code, min(len(code), 1 + len(code) * z.shape[1] // _PAIRS)):
-                total = total + self.telescope.logits(part, np.repeat(z, len(part), axis=0), self.dtype).sum(
-                    axis=(0, 2), dtype=float
-                )
+                logits = self.telescope.logits(part, np.repeat(z, len(part), axis=0), self.dtype)
+                total += logits.sum(axis=(0, 2), dtype=float)
             return total
 
-        d = len(self.bounded)
-        return self._draw(self._target(log_ratio), StudentT(np.zeros((1, 1, d)), np.eye(d)[None]), n_samples)
+        mean, root = StudentT.fit(self._to_scores(prior_draws))
+        return self._draw(self._target(log_ratio), StudentT(mean, 1.1 * root), n_samples)
 
     def log_ratio(self, code: Array, z: Array, n_draws: int) -> Array:
         """The log density at `z` over the reference, normalised by `n_draws` importance draws a row.

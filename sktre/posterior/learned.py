@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
-from scipy.stats import qmc
 from sklearn.exceptions import ConvergenceWarning
 
+from sktre._random import even_uniforms
 from sktre._validation import Array, warn
-from sktre.factors.neural import NetworkFactors
+from sktre.factors.line import Factors
 from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
 from sktre.posterior.joint import JointRoute
 from sktre.posterior.sequential import ChebyshevSettings, SequentialRoute
 from sktre.sampling.mode import find_mode
+
+NO_DATA = np.zeros((1, 0))  # the one row of x for factors that see none
 
 _PAIRS = 8192  # of (row, θ) at a time
 _MAX_REDRAWS = 50
@@ -29,8 +31,8 @@ class LearnedPosterior:
     """
 
     telescope: Telescope
-    prior_factors: NetworkFactors | None
-    chebyshev: ChebyshevSettings
+    prior_factors: Factors | None = None
+    chebyshev: ChebyshevSettings = ChebyshevSettings()  # noqa: RUF009
 
     @property
     def space(self) -> Space:
@@ -69,7 +71,9 @@ class LearnedPosterior:
             return np.where(logits > -np.inf, logits, 0).sum(axis=-1)
 
         code = np.concatenate([code for _, code in self.encoded(x, _PAIRS)])
-        z = route.draw_pooled(code, log_prior_ratio, n_samples)
+        z = route.draw_pooled(
+            code, log_prior_ratio, self.space.to_standard(self.prior_draws(_PAIRS, rng))[0][None], n_samples
+        )
         route.report()
         return self.space.from_standard(z)[0], route.efficiency * n_samples
 
@@ -113,6 +117,13 @@ class LearnedPosterior:
 
         return self.space.from_standard(find_mode(log_density, self.space.to_standard(draws)[0], limits))
 
+    def prior_draws(self, n: int, rng: np.random.Generator) -> Array:
+        if self.space.prior is not None:
+            return self.space.prior.sample(n, rng)
+        assert self.prior_factors is not None
+        ((draws, _),) = LearnedPosterior(Telescope.plain(self.space, self.prior_factors)).draws(NO_DATA, n, rng)
+        return draws[0]
+
     def encoded(self, x: Array, n_rows: int) -> Iterator[tuple[slice, Array]]:
         size = max(1, min(n_rows, 2**22 // max(x[0].size, 1)))
         for first in range(0, len(x), size):
@@ -131,8 +142,8 @@ class LearnedPosterior:
         space, prior = self.space, self.space.prior
         logits = np.zeros((*z.shape[:2], len(space.ends)))
         if self.prior_factors is not None and (per_factor or prior is None):
-            conditionals = Telescope(space, self.prior_factors, ((),) * len(space.ends))
-            code = self.prior_factors.encode(np.zeros((1, 0)))
+            conditionals = Telescope.plain(space, self.prior_factors)
+            code = self.prior_factors.encode(NO_DATA)
             flat = _in_pieces(lambda piece: conditionals.logits(code, piece, dtype), z.reshape(1, -1, z.shape[-1]))
             logits = flat.reshape(logits.shape).astype(float)
         if prior is not None and not space.is_independent:
@@ -150,7 +161,7 @@ class LearnedPosterior:
         theta = self._draw(
             route,
             code,
-            np.broadcast_to(_even_uniforms(*shape[1:]), shape) if rng is None else rng.random(shape),
+            np.broadcast_to(even_uniforms(*shape[1:]), shape) if rng is None else rng.random(shape),
         )
         if not self.space.has_holes:
             return theta
@@ -176,7 +187,7 @@ class LearnedPosterior:
         """Draws outside the support are redrawn, which raises the density inside by this much."""
         if not self.space.leaks:
             return 0.0
-        u = _even_uniforms(_SUPPORT_DRAWS, len(self.space.axes))
+        u = even_uniforms(_SUPPORT_DRAWS, len(self.space.axes))
         route = SequentialRoute(self.telescope, self.chebyshev, np.float32)
         inside = self.space.contains(self._draw(route, code, np.broadcast_to(u, (len(code), *u.shape))))
         return np.log(np.maximum(inside.mean(axis=1, keepdims=True), 1 / _SUPPORT_DRAWS))
@@ -188,9 +199,3 @@ def _in_pieces(function: Callable[[Array], Array], points: Array) -> Array:
         [function(piece) for piece in np.array_split(points, 1 + points.shape[1] // (_PAIRS + 1), axis=1)],
         axis=1,
     )
-
-
-@cache
-def _even_uniforms(n: int, d: int) -> Array:
-    """A Sobol net, with each coordinate at the middles of n equal cells. n is a power of two."""
-    return (np.floor(qmc.Sobol(d, rng=0).random(n) * n) + 0.5) / n

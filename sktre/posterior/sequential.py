@@ -19,6 +19,7 @@ DEFAULT_TOL = 1e-3
 _MAX_PANELS = 128
 _FEW_CELLS = 32
 _CELL_DEGREE = 12
+_GRID_DEGREE = 18  # the cost of a tensor grid is the square of it
 _SEARCH_SDS = np.array([-np.inf, -6, -1.2, 1.2, 6, np.inf])
 
 
@@ -83,7 +84,8 @@ class SequentialRoute:
                 logs = self._integrate_next(position, points, rows, code, z if position else z[:, :1])
             return logs + axis.log_reference(points.astype(logs.dtype))
 
-        edges, degree, snap = self._first_cuts(line), PANEL_DEGREE, None
+        is_alone = len(self.space.blocks[self.space.block_of(position)]) == 1
+        edges, degree, snap = self._first_cuts(line), PANEL_DEGREE if is_alone else _GRID_DEGREE, None
         if isinstance(axis, DiscreteAxis):
             snap = axis.nearest_edge
             if len(axis.values) <= _FEW_CELLS:

@@ -1,0 +1,145 @@
+"""Ratios of two samples' densities, and densities as ratios: the same factors, without a simulator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from sktre._random import Seed, stream
+from sktre._saving import Saved
+from sktre._schema import Schema
+from sktre._validation import Array, as_numbers, check_count, check_size, column_names, finite_rows, name_rows
+from sktre.estimators.trained import MIN_SIMULATIONS, fit_factors
+from sktre.factors.classifier import BinaryClassifier
+from sktre.factors.line import Factors
+from sktre.factors.neural import TwoSampleNetwork
+from sktre.factors.scaling import ColumnScaler
+from sktre.factors.settings import Settings
+from sktre.factors.space import Space
+from sktre.factors.telescope import Telescope
+from sktre.posterior.learned import NO_DATA, LearnedPosterior
+
+_CHUNK = 8192
+
+
+class _OnSamples(Saved, BaseEstimator):
+    schema_: Schema
+
+    def __init__(self, classifier: Any = None, *, device: str = "cpu", random_state: Seed = None) -> None:
+        self.classifier = classifier
+        self.device = device
+        self.random_state = random_state
+
+    def _points(self, z: Any, name: str, schema: Schema, minimum: int = 1) -> Array:
+        points = as_numbers(schema.conform(z, name, type(self).__name__), name)
+        if not (finite := finite_rows(points)).all():
+            raise ValueError(f"{name} holds NaN or infinity in {name_rows(~finite)}. Remove those rows.")
+        if len(points) < minimum or not points.size:
+            raise ValueError(f"{name} needs at least {minimum} rows of numbers; got shape {points.shape}.")
+        return points.reshape(len(points), -1)
+
+
+class DensityRatio(_OnSamples):
+    """Estimate p(z) / q(z) from a sample of each, of any sizes, by telling them apart.
+
+    Parameters
+    ----------
+    classifier : scikit-learn or skorch classifier, optional
+        By default, the network of the other estimators. It sees standardised columns.
+    device : str, default="cpu"
+    random_state : int or generator, optional
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktre import DensityRatio
+    >>> rng = np.random.default_rng(0)
+    >>> ratio = DensityRatio(random_state=0).fit(rng.normal(1, 1, 2000), rng.normal(0, 1, 5000))
+    >>> ratio.log_ratio([-0.5, 1.5]).round()
+    array([-1.,  1.])
+    """
+
+    __module__ = "sktre"
+
+    def fit(self, numerator: Any, denominator: Any) -> Self:
+        """Learn from draws of p and of q, one per row."""
+        schema, rng = _schema_of(numerator, "numerator"), stream(self.random_state, "density ratio")
+        first = self._points(numerator, "numerator", schema, MIN_SIMULATIONS)
+        second = self._points(denominator, "denominator", schema, MIN_SIMULATIONS)
+        scaler = ColumnScaler.fit(np.vstack([first, second]))
+        ratio: BinaryClassifier | TwoSampleNetwork
+        if self.classifier is None:
+            from sktre.factors.fitting import train_two_sample  # torch takes seconds to import
+
+            ratio = train_two_sample(scaler(first), scaler(second), Settings.of(self), rng)
+        else:
+            ratio = BinaryClassifier.fit(self.classifier, scaler(first), scaler(second), rng)
+        self.schema_, self.scaler_, self.ratio_ = schema, scaler, ratio
+        return self
+
+    def log_ratio(self, z: Any) -> Array:
+        """log p(z) − log q(z) for each row: `(n,)`."""
+        check_is_fitted(self)
+        points = self._points(z, "z", self.schema_)
+        chunks = np.array_split(points, 1 + len(points) // _CHUNK)
+        return np.concatenate([self.ratio_.log_ratio(self.scaler_(chunk)) for chunk in chunks])
+
+
+class RatioDensity(_OnSamples):
+    """Estimate a density as a ratio against a normal: a telescope over the columns' normal scores.
+
+    Parameters
+    ----------
+    classifier : scikit-learn or skorch classifier, optional
+        By default, the network with the mixture head.
+    device : str, default="cpu"
+    random_state : int or generator, optional
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktre import RatioDensity
+    >>> density = RatioDensity(random_state=0).fit(np.random.default_rng(0).normal(size=3000))
+    >>> np.exp(density.score_samples([0.0])).round(1)
+    array([0.4])
+    """
+
+    __module__ = "sktre"
+
+    space_: Space
+    factors_: Factors
+
+    def fit(self, z: Any, y: None = None) -> Self:
+        """Learn from draws, one per row."""
+        schema, rng = _schema_of(z, "z"), stream(self.random_state, "ratio density")
+        points = self._points(z, "z", schema, MIN_SIMULATIONS)
+        space, settings = Space.unbounded(points), Settings.of(self, n_components=8)
+        scores, nothing = space.to_standard(points)[0], np.zeros((len(points), 0))
+        factors, _ = fit_factors(self.classifier, space, scores, nothing, settings, rng)
+        self.schema_, self.space_, self.factors_ = schema, space, factors
+        return self
+
+    def score_samples(self, z: Any) -> Array:
+        """The normalised log density of each row: `(n,)`."""
+        return self._density.log_prob(self._points(z, "z", self.schema_)[None], NO_DATA)[0]
+
+    def score(self, z: Any, y: None = None) -> float:
+        """The mean log density."""
+        return float(self.score_samples(z).mean())
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:
+        """Independent draws: `(n_samples, d)`."""
+        density, n_samples = self._density, check_count(n_samples, "n_samples")
+        check_size(n_samples * len(self.space_.axes), f"{n_samples:,} draws")
+        ((draws, _),) = density.draws(NO_DATA, n_samples, stream(random_state, "sample"))
+        return draws[0]
+
+    @property
+    def _density(self) -> LearnedPosterior:
+        check_is_fitted(self)
+        return LearnedPosterior(Telescope.plain(self.space_, self.factors_))
+
+
+def _schema_of(sample: Any, name: str) -> Schema:
+    return Schema.of(sample if column_names(sample) else np.atleast_1d(as_numbers(sample, name)))

@@ -1,0 +1,141 @@
+"""Gibbs sampling for normal data: the exact answer against which the learned estimators can be tested."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from sktre._random import Seed, stream
+from sktre._validation import Array, as_numbers, as_rows, check_choice, check_count
+from sktre.estimators.base import PosteriorEstimator
+from sktre.posterior.normal import NormalPosterior
+
+
+class GibbsNormalSampler(PosteriorEstimator):
+    """The posterior of the mean μ and the precision τ of normal data. Nothing needs fitting.
+
+    A row of `x` is one data set, and θ has the columns (μ, τ), of which a fixed one is constant.
+    The default priors are the flat limit, which suits data on any scale. If prior and data conflict so
+    much that μ has two modes, `sample` draws from the exact marginals, since a chain would keep to one.
+
+    Parameters
+    ----------
+    mu_mean, mu_precision : float, default=0
+        The normal prior of μ.
+    tau_shape, tau_scale : float, default=0 and inf
+        The gamma prior of τ.
+    mu, tau : float, optional
+        A known value for one of the two.
+    n_chains : int, default=4
+    burn_in : int, default=50
+        Steps to drop from the start of each chain.
+    mu_start : float or one per chain, optional
+        Where the chains begin; each step draws τ and then μ. By default they are scattered about the mode.
+
+    Examples
+    --------
+    >>> from sktre import GibbsNormalSampler
+    >>> heights = [171, 168, 180, 175, 162, 177, 169, 174]
+    >>> GibbsNormalSampler().sample(heights, 4000, random_state=0).mean(axis=0).round(1)
+    array([172.,   0.])
+    """
+
+    __module__ = "sktre"
+
+    def __init__(
+        self,
+        *,
+        mu_mean: float = 0,
+        mu_precision: float = 0,
+        tau_shape: float = 0,
+        tau_scale: float = float("inf"),
+        mu: float | None = None,
+        tau: float | None = None,
+        n_chains: int = 4,
+        burn_in: int = 50,
+        mu_start: Any = None,
+    ) -> None:
+        self.mu_mean = mu_mean
+        self.mu_precision = mu_precision
+        self.tau_shape = tau_shape
+        self.tau_scale = tau_scale
+        self.mu = mu
+        self.tau = tau
+        self.n_chains = n_chains
+        self.burn_in = burn_in
+        self.mu_start = mu_start
+
+    def fit(self, theta: Any = None, x: Any = None) -> Self:
+        """Check the settings, and the simulations if any are given."""
+        posterior = self._posterior
+        if theta is not None and x is not None:
+            posterior.check_proper(self._simulations(theta, x)[1])
+        return self
+
+    def sample_chains(
+        self, x_obs: Any, n_steps: int = 1000, random_state: Seed = None, *, keep_burn_in: bool = False
+    ) -> Array:
+        """The raw chains: `(n_chains, n_steps, 2)`, after `burn_in` further steps that `keep_burn_in` puts in front."""
+        posterior, row = self._proper(x_obs)
+        steps = self._check_draws(posterior.n_chains, n_steps) + posterior.burn_in
+        return posterior.chains(row, steps, stream(random_state, "sample"))[
+            0, :, 0 if keep_burn_in else posterior.burn_in :
+        ]
+
+    def marginal(self, x_obs: Any, parameter: str = "mu") -> Any:
+        """The exact marginal posterior of "mu" or "tau", with `pdf`, `cdf`, `ppf` and `rvs`."""
+        check_choice(parameter, [name for name in self.parameter_names_ if getattr(self, name) is None], "parameter")
+        posterior, row = self._proper(x_obs)
+        return posterior.marginal_of_mu(row) if parameter == "mu" else posterior.marginal_of_tau(row)
+
+    @property
+    def parameter_names_(self) -> list[str]:
+        return ["mu", "tau"]
+
+    def _proper(self, x_obs: Any) -> tuple[NormalPosterior, Array]:
+        posterior, row = self._posterior, self._one_observation(x_obs)
+        posterior.check_proper(row)
+        return posterior, row
+
+    @property
+    def _posterior(self) -> NormalPosterior:
+        for name, is_valid, wanted in (
+            ("mu_mean", np.isfinite, "finite"),
+            ("mu_precision", lambda v: 0 <= v < np.inf, "finite and not negative"),
+            ("tau_shape", lambda v: 0 <= v < np.inf, "finite and not negative"),
+            ("tau_scale", lambda v: v > 0, "positive"),
+            ("mu", np.isfinite, "finite"),
+            ("tau", lambda v: 0 < v < np.inf, "finite and positive"),
+        ):
+            value = getattr(self, name)
+            if not (is_valid(float(value)) if isinstance(value, Real) else value is None and name in ("mu", "tau")):
+                raise ValueError(f"{name} must be a number, {wanted}; got {value!r}.")
+        if self.mu is not None and self.tau is not None:
+            raise ValueError("With both mu and tau fixed there is nothing to infer. Leave one of them out.")
+        n_chains, burn_in = check_count(self.n_chains, "n_chains"), check_count(self.burn_in, "burn_in", 0)
+        start = None if self.mu_start is None else as_numbers(self.mu_start, "mu_start")
+        if start is not None and (start.shape not in ((), (n_chains,)) or not np.isfinite(start).all()):
+            raise ValueError(f"mu_start must be one finite number, or one for each of {n_chains} chains; got {start}.")
+        start = None if start is None else np.broadcast_to(start, n_chains)
+        priors = (self.mu_mean, self.mu_precision, self.tau_shape, self.tau_scale)
+        return NormalPosterior(*priors, self.mu, self.tau, n_chains, burn_in, start)
+
+    def _rows(self, x: Any, name: str) -> Array:
+        """Each data set's size, mean and sum of squares: the one pass over the data."""
+        data = as_rows(x, name)
+        if isinstance(data, list):
+            return np.vstack([self._rows(row.ravel(), name) for row in data])
+        data = data.reshape(1, -1) if data.ndim < 2 or (name == "x_obs" and data.shape[1:] == (1,)) else data
+        if not data.size or data[0].size != max(data.shape[1:]):
+            raise ValueError(f"{name} must hold one-dimensional data, one set per row; got shape {data.shape}.")
+        data = data.reshape(len(data), -1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            shifted = data - data[:, :1]  # exact zeros where there is no spread
+            mean, squares = data[:, 0] + shifted.mean(axis=1), shifted.var(axis=1) * data.shape[1]
+        return np.column_stack([np.full(len(data), data.shape[1]), mean, squares])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = tags.target_tags.required = False
+        return tags

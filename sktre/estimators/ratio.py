@@ -1,0 +1,46 @@
+"""Ratio estimation with one classifier (Hermans, Begy and Louppe, 2020).
+
+A classifier that tells pairs (θ, x) from pairs whose θ is a fresh draw from the prior has the logit
+log p(θ | x) / p(θ).
+"""
+
+from typing import Any
+
+from sktre._random import Seed
+from sktre.estimators.trained import TrainedEstimator
+from sktre.factors.settings import Settings
+
+
+class RatioEstimator(TrainedEstimator):
+    """Learn the posterior with one classifier for all of θ.
+
+    It draws by Chebyshev series for up to two parameters, and by tempered SMC beyond. The parameters and
+    attributes are those of `TelescopingRatioEstimator`, which is more accurate.
+    """
+
+    __module__ = "sktre"
+
+    def __init__(
+        self,
+        prior: Any,
+        *,
+        classifier: Any = None,
+        width: int | None = None,
+        learning_rate: float = 0.01,
+        max_epochs: int = 500,
+        device: str = "cpu",
+        random_state: Seed = None,
+    ) -> None:
+        self.prior = prior
+        self.classifier = classifier
+        self.width = width
+        self.learning_rate = learning_rate
+        self.max_epochs = max_epochs
+        self.device = device
+        self.random_state = random_state
+
+    def _blocks(self) -> Any:
+        return ...
+
+    def _settings(self) -> Settings:
+        return Settings.of(self, is_mixture=False)

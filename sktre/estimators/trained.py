@@ -1,0 +1,123 @@
+"""`fit` for the estimators that train their own factors."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from sktre._random import Seed, stream
+from sktre._schema import Schema
+from sktre._validation import Array, as_theta, column_names, finite_rows
+from sktre.estimators.learned import LearnedEstimator, numeric_rows, warn_of_failed_runs
+from sktre.factors.classifier import ClassifierFactors
+from sktre.factors.line import Factors
+from sktre.factors.settings import Settings
+from sktre.factors.space import Space, check_drawn_from
+from sktre.factors.telescope import Telescope
+from sktre.factors.typical import TypicalSet
+from sktre.posterior.learned import LearnedPosterior
+from sktre.prior import Prior
+
+MIN_SIMULATIONS = 10
+_PRIOR_DRAWS = 10_000
+
+
+class TrainedEstimator(LearnedEstimator):
+    prior: Any
+    classifier: Any
+    random_state: Seed
+
+    space_: Space
+    factors_: Factors
+    prior_factors_: Factors | None
+    typical_: TypicalSet
+
+    def fit(self, theta: Any, x: Any) -> Self:
+        """Learn from simulations: row i of `x` was simulated at row i of `theta`, a draw from the prior."""
+        settings = self._settings()
+        prior, names, rows = as_prior(self.prior), column_names(theta), numeric_rows(x, "x")
+        theta = _check_theta(prior, theta, rows)
+        succeeded = _check_runs(theta, rows)
+        if prior is not None:
+            check_drawn_from(prior, theta)
+        space = Space.build(prior, theta, names, self._blocks())
+        z, rng = space.to_standard(theta)[0], stream(self.random_state, "telescope")
+        good_z, good_rows = (z, rows) if succeeded.all() else (z[succeeded], rows[succeeded])
+
+        factors, history = fit_factors(self.classifier, space, good_z, good_rows, settings, rng)
+        prior_factors = None
+        if prior is None or (prior.joint is not None and len(space.ends) > 1):
+            z = z if prior is None else space.to_standard(prior.sample(_PRIOR_DRAWS, rng))[0]
+            prior_factors, _ = fit_factors(None, space, z, np.zeros((len(z), 0)), Settings(device=settings.device), rng)
+        typical = TypicalSet.fit(good_rows, factors.scaler)
+        warn_of_failed_runs(len(rows) - len(good_rows), len(rows))
+
+        # Nothing is stored before this point, so a fit that fails leaves the last one whole.
+        self.schema_, self.typical_ = Schema.of(x if column_names(x) else rows), typical
+        self.space_, self.factors_, self.prior_factors_ = space, factors, prior_factors
+        self.history_, self.n_failed_ = history, len(rows) - len(good_rows)
+        return self
+
+    @property
+    def _posterior(self) -> LearnedPosterior:
+        telescope = Telescope.plain(self.space_, self.factors_)
+        return LearnedPosterior(telescope, self.prior_factors_)
+
+    @property
+    def _typical(self) -> TypicalSet:
+        return self.typical_
+
+    def _features(self, x: Any, name: str) -> Array:
+        return numeric_rows(x, name)
+
+    def _blocks(self) -> Any:
+        raise NotImplementedError
+
+    def _settings(self) -> Settings:
+        raise NotImplementedError
+
+
+def fit_factors(
+    classifier: Any, space: Space, z: Array, x: Array, settings: Settings, rng: np.random.Generator
+) -> tuple[Factors, dict[str, Array]]:
+    """The factors, and the network's losses during training."""
+    if classifier is not None:
+        return ClassifierFactors.fit(classifier, space, z, x, rng), {}
+    from sktre.factors.fitting import train_factors  # torch takes seconds to import
+
+    return train_factors(space, z, x, settings, rng)
+
+
+def as_prior(prior: Any) -> Prior | None:
+    """None stands for a prior that is to be learned."""
+    if prior is None or isinstance(prior, str):
+        if prior != "learn":
+            raise ValueError(f"prior must be the distribution that theta was drawn from, or 'learn'; got {prior!r}.")
+        return None
+    return prior if isinstance(prior, Prior) else Prior(prior)
+
+
+def _check_theta(prior: Prior | None, theta: Any, rows: Array) -> Array:
+    if prior is None:
+        return as_theta(theta)
+    try:
+        return as_theta(theta, prior.names if prior.is_named else None, len(prior.names))
+    except ValueError as error:
+        if rows.shape[1:] == (len(prior.names),):
+            raise ValueError(f"{error} x would fit the prior: are the arguments of fit(theta, x) swapped?") from None
+        raise
+
+
+def _check_runs(theta: Array, rows: Array) -> Array:
+    """Which runs succeeded."""
+    if len(theta) != len(rows) or not rows.size:
+        raise ValueError(
+            f"x needs one row of data per row of theta; got shapes {theta.shape} for theta and {rows.shape} for x."
+        )
+    succeeded = finite_rows(rows)
+    if succeeded.sum() < MIN_SIMULATIONS:
+        raise ValueError(
+            f"fit needs at least {MIN_SIMULATIONS} simulations, and thousands to be accurate, but got "
+            f"n_samples={len(rows)}, of which {(~succeeded).sum()} failed (NaN or infinity in x). "
+            + ("Simulate more." if succeeded.any() else "All runs failed: check the simulator.")
+        )
+    return succeeded

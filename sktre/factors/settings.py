@@ -1,0 +1,33 @@
+"""The network's settings, checked once."""
+
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, Self
+
+from sktre._validation import check_count
+
+
+@dataclass(frozen=True)
+class Settings:
+    is_mixture: bool = True
+    width: int | None = None
+    n_components: int = 4
+    n_members: int = 3
+    learning_rate: float = 0.01
+    max_epochs: int = 500
+    device: str = "cpu"
+
+    @classmethod
+    def of(cls, estimator: Any, **others: Any) -> Self:
+        """Those of the estimator's parameters that are settings."""
+        given = {field.name: getattr(estimator, field.name) for field in fields(cls) if hasattr(estimator, field.name)}
+        for name in ("width", "n_components", "n_members", "max_epochs"):
+            if name in given and (name != "width" or given[name] is not None):
+                given[name] = check_count(given[name], name, minimum=2 if name == "width" else 1)
+        rate = given.get("learning_rate", 1)
+        if not isinstance(rate, Real) or not 0 < float(rate) < float("inf"):
+            raise ValueError(f"learning_rate must be a positive number; got {rate!r}.")
+        return cls(**given, **others)
+
+    def width_for(self, n_rows: int) -> int:
+        return self.width or (16 if n_rows < 30_000 else 32)

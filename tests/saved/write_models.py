@@ -1,0 +1,57 @@
+"""Write the models of the current format: run once when `FORMAT` rises, and keep the earlier folders."""
+
+from pathlib import Path
+
+import joblib
+import numpy as np
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
+
+import sktre
+from sktre._saving import FORMAT
+from sktre.summaries import SeriesSummary
+from sktre.trawl import TrawlSimulator
+
+
+def outputs(model, theta, x):
+    if isinstance(model, sktre.DensityRatio):
+        return {"log_ratio": model.log_ratio(theta)}
+    if isinstance(model, sktre.RatioDensity):
+        return {"log_prob": model.score_samples(theta), "draws": model.sample(5, random_state=0)}
+    draws = model.sample(x[0], 5, random_state=0)
+    return {"log_prob": model.log_prob(theta, x), "log_ratio": model.log_ratio(theta, x, True), "draws": draws}
+
+
+def models():
+    rng = np.random.default_rng(0)
+    prior = sktre.Prior({"mean": stats.uniform(-1, 2), "count": stats.randint(1, 4)})
+    theta = prior.sample(400, random_state=0)
+    x = rng.normal(theta[:, [0, 1, 0]], 0.5)
+    small = {"width": 4, "random_state": 0}
+    telescope = sktre.TelescopingRatioEstimator(prior, **small)
+    for name, model in {
+        "telescope": telescope,
+        "learned_prior": sktre.TelescopingRatioEstimator("learn", head="free", **small),
+        "ratio": sktre.RatioEstimator(prior, **small),
+        "classifier": sktre.RatioEstimator(prior, classifier=LogisticRegression(), random_state=0),
+        "isotonic": sktre.CalibratedRatio(telescope, method="isotonic"),
+        "chebyshev": sktre.ChebyshevPosteriorSampler(sktre.CalibratedRatio(telescope, method="beta")),
+        "gibbs": sktre.GibbsNormalSampler(mu_precision=1, tau_shape=2, tau_scale=1),
+    }.items():
+        yield name, model.fit(theta, x), theta[:3], x[:3]
+    yield "density_ratio", sktre.DensityRatio(random_state=0).fit(x, x + 1), x[:3], x[:3]
+    yield "ratio_density", sktre.RatioDensity(random_state=0).fit(x[:, 0]), x[:3, 0], x[:3]
+
+    simulator = TrawlSimulator(length=50, random_state=0)
+    prior = sktre.Prior({name: stats.uniform(1, 2) for name in simulator.parameter_names})
+    theta, last = prior.sample(300, random_state=0), sktre.TelescopingRatioEstimator(prior, **small)
+    steps = [("simulate", simulator), ("summarize", SeriesSummary(increments=True)), ("posterior", last)]
+    yield "pipeline", sktre.Pipeline(steps).fit(theta), theta[:3], simulator.transform(theta[:3])
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"format_{FORMAT}"
+    folder.mkdir(exist_ok=True)
+    for name, model, theta, x in models():
+        joblib.dump(model, folder / f"{name}.joblib", compress=9)
+        np.savez(folder / f"{name}.npz", theta=theta, x=x, **outputs(model, theta, x))

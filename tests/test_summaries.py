@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+
+from sktre.summaries import SeriesSummary
+
+SERIES = signal.lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=(3, 20_000)))
+
+
+def features(x, increments=True):
+    return SeriesSummary(increments=increments).set_output(transform="pandas").transform(x)
+
+
+def test_features_of_an_autoregression_match_its_theory():
+    table = features(SERIES).mean()
+    assert table["log_sd"] == pytest.approx(-np.log(1 - 0.8**2) / 2, abs=0.02)
+    assert table["kurtosis"] == pytest.approx(np.log(3), abs=0.04)
+    assert [table[f"variogram_{lag}"] for lag in (1, 4)] == pytest.approx(np.log(1 - 0.8 ** np.array([1, 4])), abs=0.04)
+
+
+@given(st.integers(-20, 20), st.floats(-1e4, 1e4))
+def test_only_location_and_scale_follow_the_units(power, shift):
+    unit, x = 10.0**power, SERIES[:, :300]
+    plain, moved = features(x), features((x + shift) * unit)
+    moved[["mean", "median"]] = moved[["mean", "median"]] / unit - shift
+    moved[["log_sd", "log_spread"]] -= np.log(unit)
+    assert moved.to_numpy() == pytest.approx(plain.to_numpy(), abs=1e-4)
+
+
+def test_tables_lists_and_unequal_lengths_agree():
+    expected = features(SERIES[:, :100]).to_numpy()
+    assert features(pd.DataFrame(SERIES[:, :100])).to_numpy() == pytest.approx(expected)
+    assert features([SERIES[0, :100], SERIES[1, :57], list(SERIES[2, :100])]).to_numpy()[::2] == pytest.approx(
+        expected[::2], abs=1e-5
+    )
+
+
+def test_constant_and_tied_series_stay_finite():
+    assert np.isfinite(features([[3] * 50, [0] * 49 + [1], [0, 1] * 25]).to_numpy()).all()
+
+
+@pytest.mark.parametrize("x", [np.zeros((2, 5)), np.zeros(100), np.zeros((2, 50, 3))])
+def test_what_is_not_a_table_of_series_is_refused(x):
+    with pytest.raises(ValueError, match="series"):
+        features(x)
