@@ -31,12 +31,12 @@ def main() -> None:
         series = timed(method, TrawlSimulator(length=1500, method=method, random_state=seed).transform, theta)
         features.append(np.hstack([theta, timed("  summaries", SeriesSummary(increments=True).transform, series)]))
     labels, pairs = np.repeat([0, 1], N), np.tile(np.arange(N), 2)
-    for classifier in (
-        make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
-        HistGradientBoostingClassifier(),
+    for name, classifier in (
+        ("Logistic regression", make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))),
+        ("Gradient boosting", HistGradientBoostingClassifier()),
     ):
         accuracy = cross_val_score(classifier, np.vstack(features), labels, groups=pairs, cv=GroupKFold(5)).mean()
-        print(f"{type(classifier).__name__} tells them apart with accuracy {accuracy:.3f} ± {(8 * N) ** -0.5:.3f}")
+        print(f"{name} tells them apart with accuracy {accuracy:.3f} ± {(8 * N) ** -0.5:.3f}")
 
 
 if __name__ == "__main__":

@@ -46,3 +46,19 @@ def test_constant_and_tied_series_stay_finite():
 def test_what_is_not_a_table_of_series_is_refused(x):
     with pytest.raises(ValueError, match="series"):
         features(x)
+
+
+@pytest.mark.parametrize("gap", [np.nan, np.inf])
+def test_a_series_with_a_gap_gives_a_row_of_nan(gap):
+    x = SERIES[:, :100].copy()
+    x[1, 40] = gap
+    table = features(x).to_numpy()
+    assert np.isnan(table[1]).all()
+    assert table[::2] == pytest.approx(features(x[::2]).to_numpy())
+    assert features(x[1:2]).shape == (1, table.shape[1])
+
+
+def test_the_default_features_lead_the_full_set():
+    default, full = features(SERIES, increments=False), features(SERIES)
+    assert default.shape[1] < full.shape[1]
+    pd.testing.assert_frame_equal(default, full.iloc[:, : default.shape[1]])

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 from sktre.trawl.slices import slice_areas
 
@@ -50,3 +51,39 @@ def test_law_and_autocorrelation_at_the_first_middle_and_last_time(method, theta
         rho = simulator.autocorrelation(theta, lag).item()
         error = np.sqrt((law.stats("k") * rho + 1 + rho**2) / len(x))
         assert products.mean() == pytest.approx(rho, abs=4 * error)
+
+
+@pytest.mark.parametrize(
+    "theta",
+    [[15, 15, 0, 1, 5], [1, 2.2, 0, 0.01, 3], [1, 2.2, 0, 8, 5], [32, 10, 0, 100, -5], [10, 20, 0, 1, 50]],
+    ids=["published", "tiny and brief", "busy", "huge and slow", "strong tilt"],
+)
+def test_jumps_and_slices_have_the_same_summaries(theta):
+    rows, summary = np.tile(theta, (1500, 1)), SeriesSummary(increments=True)
+    jumps, slices = (
+        summary.transform(TrawlSimulator(length=60, method=method).simulate(rows, random_state=seed))[:, 1:]
+        for seed, method in enumerate(["jumps", "slices"])
+    )
+    assert stats.ttest_ind(jumps, slices).pvalue.min() * jumps.shape[1] > 1e-3
+
+
+@pytest.mark.parametrize("sigma", [3, 8, 25])
+def test_jumps_keep_the_skewness_of_nearly_normal_laws(sigma):
+    simulator, theta = TrawlSimulator(length=200_000), [0.3, 2, 0, sigma, 5]
+    blocks = (simulator.simulate([theta], random_state=0) / sigma).reshape(100, -1)
+    skewness = stats.skew(blocks, axis=1)
+    assert skewness.mean() == pytest.approx(simulator.marginal_law(theta).stats("s"), abs=4 * stats.sem(skewness))
+
+
+@pytest.mark.parametrize("method", ["jumps", "slices"])
+def test_the_corners_of_the_valid_range_give_finite_series(method):
+    ends = [1e-12, 1, 1e12]
+    theta = [[gamma, eta, 0, sigma, beta] for gamma in ends for eta in ends for sigma in ends for beta in (0, -1e12)]
+    for length in 2, 50:
+        assert np.isfinite(TrawlSimulator(length=length, method=method).simulate(theta, random_state=0)).all()
+
+
+def test_a_range_of_lengths_gives_a_list_that_reaches_both_ends():
+    series = TrawlSimulator(length=(10, 12)).simulate(np.ones((50, 5)), random_state=0)
+    assert isinstance(series, list)
+    assert {len(row) for row in series} == {10, 11, 12}
