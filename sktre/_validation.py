@@ -125,17 +125,19 @@ def match_columns(values: Any, names: Sequence[str] | None, name: str) -> Any:
     return values[list(names)]
 
 
-def as_theta(theta: Any, names: Sequence[str] | None = None, n_parameters: int | None = None) -> Array:
+def as_theta(
+    theta: Any, names: Sequence[str] | None = None, n_parameters: int | None = None, name: str = "theta"
+) -> Array:
     """Finite parameters as `(n, d)`. A flat array is one row, or one parameter's column if d is 1 or open."""
-    array = as_numbers(match_columns(theta, names, "theta"), "theta")
+    array = as_numbers(match_columns(theta, names, name), name)
     shape, width = array.shape, len(names) if names is not None else n_parameters
     if array.ndim < 2:
         array = array.reshape(-1, 1) if width in (None, 1) else array.reshape(1, -1)
     if array.ndim > 2 or not array.size or width not in (None, array.shape[1]):
         columns = f", with columns {brief(names)}" if names else ""
-        raise ValueError(f"theta must have shape (n, {width or 'd'}){columns}; got {shape}.")
+        raise ValueError(f"{name} must have shape (n, {width or 'd'}){columns}; got {shape}.")
     if not (finite := finite_rows(array)).all():
-        raise ValueError(f"theta holds NaN or infinity in {name_rows(~finite)}. Remove those rows.")
+        raise ValueError(f"{name} holds NaN or infinity in {name_rows(~finite)}. Remove those rows.")
     return array
 
 

@@ -108,6 +108,17 @@ class Pipeline(Saved, pipeline.Pipeline):
         """The probability that θ produced x, against even odds that it is a fresh draw from the prior."""
         return self._last.class_probability(theta, self._observe(x, "x"), per_factor)
 
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        if (
+            isinstance(index, slice)
+            and part.steps
+            and hasattr(self, "_schema")
+            and part._transformers == self._transformers
+        ):
+            part._schema = self._schema  # `model[1:]` still refuses a series of another length
+        return part
+
     # What the last step learned, and what a wrapper around this pipeline needs of it.
     parameter_names_ = property(attrgetter("_last.parameter_names_"))
     blocks_ = property(attrgetter("_last.blocks_"))
@@ -127,6 +138,15 @@ class Pipeline(Saved, pipeline.Pipeline):
         return last._features(
             last.schema_.conform(x, name, type(last).__name__, any_length=not self._transformers), name
         )
+
+    def _feature_names(self) -> list[str] | None:
+        names = self._schema.names if hasattr(self, "_schema") else None
+        try:
+            for step in self._transformers:
+                names = step.get_feature_names_out(names)
+        except (AttributeError, ValueError):
+            names = None
+        return getattr(self._last, "_feature_names", list)() or (None if names is None else list(names))
 
     def _last_step_pairs(self, theta: Any, x: Any) -> tuple[Any, Any]:
         """θ and x as the last step takes them."""

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import joblib
 import matplotlib.pyplot as plt
-import numpy as np
 from scipy import stats
 from statsmodels.datasets import elnino
-from statsmodels.tsa.stattools import acf
 
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, Pipeline, Prior, TelescopingRatioEstimator
+from sktre.plots import CornerDisplay, SeriesDisplay
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
@@ -42,31 +41,12 @@ def main(folder: str = "output", n_series: str = "20000") -> None:
     model.fit(prior.sample(int(n_series), random_state=0))
     print(model.describe(anomalies).round(3))
 
-    draws = model.sample(anomalies, 10_000, random_state=0)
-    figure, axes = plt.subplot_mosaic(
-        [np.repeat(prior.names, 2), ["acf"] * 5 + ["law"] * 5], figsize=(12, 6), layout="constrained"
-    )
-    for name, column in zip(prior.names, draws.T, strict=True):
-        axes[name].hist(column, 40, density=True)
-        axes[name].set(xlabel=name, yticks=[])
-    lags, grid = np.arange(25), np.linspace(anomalies.min() - 0.5, anomalies.max() + 0.5, 200)
-    axes["acf"].plot(lags, acf(anomalies, nlags=24), "ko", label="data")
-    axes["acf"].fill_between(
-        lags,
-        *np.quantile(simulator.autocorrelation(draws[:500], lags), [0.05, 0.95], axis=0),
-        alpha=0.5,
-        label="90% band",
-    )
-    axes["acf"].set(xlabel="lag in months", ylabel="autocorrelation")
-    axes["law"].hist(anomalies, 40, density=True, color="0.7", label="data")
-    axes["law"].fill_between(
-        grid,
-        *np.quantile([simulator.marginal_law(row).pdf(grid) for row in draws[:200]], [0.05, 0.95], axis=0),
-        alpha=0.5,
-        label="90% band",
-    )
-    axes["law"].set(xlabel="anomaly in °C", ylabel="density")
-    axes["acf"].legend()
+    figure = plt.figure(figsize=(13, 7.5), layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=(3, 2))
+    CornerDisplay.from_estimator(model, anomalies, ax=left.subplots(5, 5))
+    series = SeriesDisplay.from_estimator(model, anomalies, max_lag=24, ax=right.subplots(2))
+    series.ax_[0].set_xlabel("lag in months")
+    series.ax_[1].set_xlabel("anomaly in °C")
 
     Path(folder).mkdir(exist_ok=True)
     figure.savefig(Path(folder) / "el_nino.png", dpi=110)

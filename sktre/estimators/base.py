@@ -134,6 +134,10 @@ class PosteriorEstimator(Saved, BaseEstimator):
         """`x` as the posterior takes it, failed runs included."""
         raise NotImplementedError
 
+    def _feature_names(self) -> list[str] | None:
+        """The names of the columns of `_rows`, where they are known."""
+        return None
+
     def _warn_if_unusual(self, rows: Array, name: str) -> None:
         """Only an estimator that learned from simulations can tell."""
 

@@ -121,6 +121,9 @@ class GibbsNormalSampler(PosteriorEstimator):
         priors = (self.mu_mean, self.mu_precision, self.tau_shape, self.tau_scale)
         return NormalPosterior(*priors, self.mu, self.tau, n_chains, burn_in, start)
 
+    def _feature_names(self) -> list[str]:
+        return ["size", "mean", "sum of squares"]
+
     def _rows(self, x: Any, name: str) -> Array:
         """Each data set's size, mean and sum of squares: the one pass over the data."""
         data = as_rows(x, name)

@@ -55,7 +55,7 @@ class LearnedEstimator(PosteriorEstimator):
         return self._features(self.schema_.conform(x, name, type(self).__name__), name)
 
     def _warn_if_unusual(self, rows: Array, name: str) -> None:
-        self._typical.warn_if_unusual(rows, name)
+        self._typical.warn_if_unusual(rows, name, self._feature_names())
 
 
 def theta_in(space: Space, theta: Any) -> Array:

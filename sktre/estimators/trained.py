@@ -69,6 +69,9 @@ class TrainedEstimator(LearnedEstimator):
     def _features(self, x: Any, name: str) -> Array:
         return numeric_rows(x, name)
 
+    def _feature_names(self) -> list[str] | None:
+        return list(self.schema_.names) if self.schema_.names else None
+
     def _blocks(self) -> Any:
         raise NotImplementedError
 

@@ -32,6 +32,9 @@ class Wrapper(MetaEstimatorMixin, LearnedEstimator):
     def _features(self, x: Any, name: str) -> Array:
         return self.estimator_._features(x, name)
 
+    def _feature_names(self) -> list[str] | None:
+        return self.estimator_._feature_names()
+
     @property
     def history_(self) -> dict[str, Array]:
         """The wrapped estimator's losses during training."""

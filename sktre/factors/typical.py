@@ -121,14 +121,11 @@ class TypicalSet:
             return rows | changed, columns | moved
         return rows, columns
 
-    def warn_if_unusual(self, x: Array, name: str) -> None:
+    def warn_if_unusual(self, x: Array, name: str, labels: list[str] | None) -> None:
         rows, columns = self.unusual(x)
         if rows.any():
-            fault = (
-                f"features {brief(np.flatnonzero(columns).tolist())} are out of range"
-                if columns.any()
-                else "no simulation combines the features in that way"
-            )
+            faulty = [labels[j] if labels else j for j in np.flatnonzero(columns).tolist()]
+            fault = f"features {brief(faulty)} are out of range" if faulty else "its features do not occur together"
             warn(
                 f"{name} is unlike the simulations in {name_rows(rows)}: {fault}. The posterior there cannot be "
                 "trusted. Check the data's units, widen the prior, or improve the simulator.",

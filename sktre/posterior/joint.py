@@ -52,8 +52,8 @@ class JointRoute:
         mean, root = StudentT.fit(self._to_scores(prior_draws))
         return self._draw(self._target(log_ratio), StudentT(mean, 1.1 * root), n_samples)
 
-    def log_ratio(self, code: Array, z: Array, n_draws: int) -> Array:
-        """The log density at `z` over the reference, normalised by `n_draws` importance draws a row.
+    def log_ratios(self, code: Array, z: Array, n_draws: int) -> Array:
+        """The logits at `z`, with the last one normalised by `n_draws` importance draws a row.
 
         Such a normaliser is usually too small, which would flatter a poor model. Counting the point
         itself among the draws makes the result err low instead.
@@ -66,9 +66,10 @@ class JointRoute:
 
         y = np.concatenate([fitted.draw(n_draws - n_draws // 8, self.rng), start.draw(n_draws // 8, self.rng)], axis=1)
         log_total = logsumexp(target(y, np.arange(len(code))) - log_proposal(y), axis=1, keepdims=True)
-        logits, y = self.telescope.logits(code, z, self.dtype).sum(axis=-1), self._to_scores(z)
-        own = logits + _log_normal(y) - log_proposal(y)
-        return logits - np.logaddexp(log_total, own) + np.log(n_draws + 1)
+        logits, y = self.telescope.logits(code, z, self.dtype), self._to_scores(z)
+        own = logits.sum(axis=-1) + _log_normal(y) - log_proposal(y)
+        logits[..., -1] -= np.logaddexp(log_total, own) - np.log(n_draws + 1)
+        return logits
 
     def report(self) -> None:
         if self.efficiency < 0.1:

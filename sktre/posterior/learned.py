@@ -67,8 +67,11 @@ class LearnedPosterior:
         route = JointRoute(self.telescope, np.float32, rng)
 
         def log_prior_ratio(z: Array) -> Array:
-            logits = self._prior_logits(self.space.from_standard(z), z, np.float32, per_factor=False)
-            return np.where(logits > -np.inf, logits, 0).sum(axis=-1)
+            if self.space.is_independent:
+                return np.zeros(z.shape[:2])
+            nothing = np.zeros((*z.shape[:2], len(self.space.ends)))
+            logits = self._over_prior(self.space.from_standard(z), nothing, per_factor=False).sum(axis=-1)
+            return np.where(logits > -np.inf, -logits, 0)
 
         code = np.concatenate([code for _, code in self.encoded(x, _PAIRS)])
         z = route.draw_pooled(
@@ -78,31 +81,22 @@ class LearnedPosterior:
         return self.space.from_standard(z)[0], route.efficiency * n_samples
 
     def log_prob(self, theta: Array, x: Array, dtype: type = np.float64) -> Array:
-        route = SequentialRoute(self.telescope, self.chebyshev, dtype)
-        joint = JointRoute(self.telescope, dtype, np.random.default_rng(0))
-        n_draws = int(np.clip(2**20 // len(x), 1024, 2**16))
-        per_row = max(theta.shape[1], _SUPPORT_DRAWS * self.space.leaks) if self.is_sequential else n_draws // 8
-        result = np.empty(theta.shape[:2])
-        for rows, code in self.encoded(x, _PAIRS // per_row):
-            z, log_reference = self._standardise(theta[rows])
-            if self.is_sequential:
-                log_ratio = _in_pieces(partial(route.log_ratio, code), z) - self._log_share_in_support(code)
-            else:
-                log_ratio = joint.log_ratio(code, z, n_draws)
-            result[rows] = log_ratio + log_reference
-        route.report()
-        return result
+        parts = [logits.sum(axis=-1) + log_reference for _, logits, log_reference in self._normalised(theta, x, dtype)]
+        return np.concatenate(parts)
+
+    def information(self, theta: Array, x: Array) -> Array:
+        """`(n, m, n_blocks)` terms that sum to `log_prob` less the prior's."""
+        groups = self._normalised(theta, x, np.float64)
+        return np.concatenate([self._over_prior(theta[rows], logits, True) for rows, logits, _ in groups])
 
     def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
         """`(n, m, n_blocks)` terms that sum to the log ratio; each is its factor's own if `per_factor`."""
-        result = np.empty((*theta.shape[:2], len(self.space.ends)))
+        parts = []
         for rows, code in self.encoded(x, _PAIRS // theta.shape[1]):
-            z, log_reference = self._standardise(theta[rows])
+            z = self.space.to_standard(theta[rows])[0]
             logits = _in_pieces(partial(self.telescope.logits, code, dtype=np.float64), z)
-            with np.errstate(invalid="ignore"):
-                logits -= self._prior_logits(theta[rows], z, np.float64, per_factor)
-            result[rows] = np.where(log_reference[..., None] > -np.inf, logits, -np.inf)
-        return result
+            parts.append(self._over_prior(theta[rows], logits, per_factor))
+        return np.concatenate(parts)
 
     def modes(self, x: Array, draws: Array) -> Array:
         """The joint mode of each row's density in the user's units, climbing from its `draws`."""
@@ -112,7 +106,7 @@ class LearnedPosterior:
         def log_density(points: Array) -> Array:
             z, log_reference = self._standardise(self.space.from_standard(points))
             if self.is_sequential:
-                return route.log_ratio(code, z) + log_reference
+                return route.log_ratios(code, z).sum(axis=-1) + log_reference
             return self.telescope.logits(code, z, np.float64).sum(axis=-1) + log_reference
 
         return self.space.from_standard(find_mode(log_density, self.space.to_standard(draws)[0], limits))
@@ -124,10 +118,35 @@ class LearnedPosterior:
         ((draws, _),) = LearnedPosterior(Telescope.plain(self.space, self.prior_factors)).draws(NO_DATA, n, rng)
         return draws[0]
 
+    def prior_conditionals(self, z: Array, dtype: type) -> Array:
+        """log p(z_b | z_<b) / reference, as learned: `(n, m, n_blocks)`. It is zero for an independent prior."""
+        if self.prior_factors is None:
+            return np.zeros((*z.shape[:2], len(self.space.ends)))
+        logits = partial(
+            Telescope.plain(self.space, self.prior_factors).logits, self.prior_factors.encode(NO_DATA), dtype=dtype
+        )
+        return _in_pieces(logits, z.reshape(1, -1, z.shape[-1])).reshape(*z.shape[:2], -1)
+
     def encoded(self, x: Array, n_rows: int) -> Iterator[tuple[slice, Array]]:
         size = max(1, min(n_rows, 2**22 // max(x[0].size, 1)))
         for first in range(0, len(x), size):
             yield slice(first, first + size), self.telescope.factors.encode(x[first : first + size])
+
+    def _normalised(self, theta: Array, x: Array, dtype: type) -> Iterator[tuple[slice, Array, Array]]:
+        """Groups of rows, their normalised logits, and the reference's log density."""
+        route = SequentialRoute(self.telescope, self.chebyshev, dtype)
+        joint = JointRoute(self.telescope, dtype, np.random.default_rng(0))
+        n_draws = int(np.clip(2**20 // len(x), 1024, 2**16))
+        per_row = max(theta.shape[1], _SUPPORT_DRAWS * self.space.leaks) if self.is_sequential else n_draws // 8
+        for rows, code in self.encoded(x, _PAIRS // per_row):
+            z, log_reference = self._standardise(theta[rows])
+            if self.is_sequential:
+                logits = _in_pieces(partial(route.log_ratios, code), z)
+                logits[..., -1] -= self._log_share_in_support(code)
+            else:
+                logits = joint.log_ratios(code, z, n_draws)
+            yield rows, logits, log_reference
+        route.report()
 
     def _standardise(self, theta: Array) -> tuple[Array, Array]:
         """z, and the reference's log density at θ: −inf outside the prior's support."""
@@ -137,19 +156,16 @@ class LearnedPosterior:
             log_reference[~self.space.contains(theta)] = -np.inf
         return z, log_reference
 
-    def _prior_logits(self, theta: Array, z: Array, dtype: type, per_factor: bool) -> Array:
-        """log prior / reference, by block: what the factors learned beyond the ratio itself."""
-        space, prior = self.space, self.space.prior
-        logits = np.zeros((*z.shape[:2], len(space.ends)))
-        if self.prior_factors is not None and (per_factor or prior is None):
-            conditionals = Telescope.plain(space, self.prior_factors)
-            code = self.prior_factors.encode(NO_DATA)
-            flat = _in_pieces(lambda piece: conditionals.logits(code, piece, dtype), z.reshape(1, -1, z.shape[-1]))
-            logits = flat.reshape(logits.shape).astype(float)
-        if prior is not None and not space.is_independent:
-            exact = prior.log_prob(theta.reshape(-1, theta.shape[-1])).reshape(z.shape[:2])
-            logits[..., -1] += exact - space.to_standard(theta)[1].sum(axis=-1) - logits.sum(axis=-1)
-        return logits
+    def _over_prior(self, theta: Array, logits: Array, per_factor: bool) -> Array:
+        """From logits over the reference to logits over the prior, which are −inf outside its support."""
+        z, log_reference = self._standardise(theta)
+        prior, possible = self.space.prior, log_reference > -np.inf
+        learned = self.prior_conditionals(z, np.float64) if per_factor or prior is None else 0 * logits
+        logits = logits - learned
+        if prior is not None and not self.space.is_independent:
+            exact = prior.log_prob(theta[possible]) if possible.any() else 0
+            logits[possible, -1] -= exact - log_reference[possible] - learned[possible].sum(axis=-1)
+        return np.where(possible[..., None], logits, -np.inf)
 
     def _draw(self, route: SequentialRoute, code: Array, u: Array) -> Array:
         return _in_pieces(lambda piece: self.space.from_standard(route.draw(code, piece)), u)

@@ -106,9 +106,7 @@ class NormalPosterior:
         return np.where(possible, log_prob, -np.inf)
 
     def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
-        if (self.mu is None and not self.mu_precision) or (
-            self.tau is None and not 0 < self.tau_shape * self.tau_scale < np.inf
-        ):
+        if not self._has_proper_prior:
             raise ValueError(
                 "log_ratio needs a proper prior, but this one is flat. "
                 "Set mu_precision and tau_shape above 0, and tau_scale below infinity."
@@ -128,6 +126,20 @@ class NormalPosterior:
             return np.hstack([self._mu_given(self.tau, 0, n, mean, pull), self.tau + 0 * n])
         delta = self._best_delta(x, 1)[:, None] if self.mu is None else self.mu - mean
         return np.hstack([mean + delta, np.maximum(shape - 1, 0) / (rate + n * delta**2 / 2)])
+
+    def prior_draws(self, n: int, rng: np.random.Generator) -> Array | None:
+        """None where the prior is flat."""
+        if not self._has_proper_prior:
+            return None
+        mu = rng.normal(self.mu_mean, self.mu_precision**-0.5, n) if self.mu is None else np.full(n, self.mu)
+        return np.column_stack(
+            [mu, rng.gamma(self.tau_shape, self.tau_scale, n) if self.tau is None else np.full(n, self.tau)]
+        )
+
+    @property
+    def _has_proper_prior(self) -> bool:
+        proper_tau = self.tau is not None or (self.tau_shape > 0 and self.tau_scale < np.inf)
+        return proper_tau and (self.mu is not None or self.mu_precision > 0)
 
     def marginal_of_mu(self, x: Array) -> Any:
         n, mean, shape, rate, pull = (column.item() for column in self._terms(x))

@@ -5,6 +5,7 @@ series. In a block of two, the first coordinate's density is the integral over t
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -43,20 +44,20 @@ class SequentialRoute:
         for j, axis in enumerate(self.space.axes):
             line = self.telescope.line(j, code, z, self.dtype)
             uniforms = u[..., j].reshape(len(line.guide.centre), -1)
-            drawn = line.guide.draw(uniforms) if self._is_direct(j) else self._fit(j, line, code, z).ppf(uniforms)
+            drawn = line.guide.draw(uniforms) if self._is_direct(j) else self.fit(j, line, code, z).ppf(uniforms)
             z[..., j] = axis.snap(drawn).reshape(z.shape[:2])
         return z
 
-    def log_ratio(self, code: Array, z: Array) -> Array:
-        """The log density of the draws at `z`, over the reference: `(n, m)`."""
-        total = np.zeros(z.shape[:2])
-        for block in self.space.blocks:
+    def log_ratios(self, code: Array, z: Array) -> Array:
+        """Each block's normalised log density at `z`, over the reference: `(n, m, n_blocks)`."""
+        result = np.empty((*z.shape[:2], len(self.space.ends)))
+        for b, block in enumerate(self.space.blocks):
             line = self.telescope.line(block[-1], code, z, self.dtype)
-            total += logit_at(line, z[..., block[-1]])
+            result[..., b] = logit_at(line, z[..., block[-1]])
             if not self._is_direct(block[0]):
                 line = line if len(block) == 1 else self.telescope.line(block[0], code, z, self.dtype)
-                total -= self._fit(block[0], line, code, z).log_integral.reshape(len(z), -1)
-        return total
+                result[..., b] -= self.fit(block[0], line, code, z).log_integral.reshape(len(z), -1)
+        return result
 
     def report(self) -> None:
         if self.worst_error > 10 * self.settings.tol:
@@ -74,16 +75,16 @@ class SequentialRoute:
         is_mapped = self.telescope.maps[self.space.block_of(position)]
         return self.telescope.factors.is_mixture and not is_mapped and not self.settings.always
 
-    def _fit(self, position: int, line: Line, code: Array, z: Array) -> Panels:
+    def log_density(self, position: int, line: Line, code: Array, z: Array, points: Array, rows: Array) -> Array:
+        """The unnormalised conditional at `position`."""
+        if position + 1 in self.space.ends:
+            logs = line.logit(points, rows)
+        else:
+            logs = self._integrate_next(position, points, rows, code, z if position else z[:, :1])
+        return logs + self.space.axes[position].log_reference(points.astype(logs.dtype))
+
+    def fit(self, position: int, line: Line, code: Array, z: Array) -> Panels:
         axis, settings = self.space.axes[position], self.settings
-
-        def log_density(points: Array, rows: Array) -> Array:
-            if position + 1 in self.space.ends:
-                logs = line.logit(points, rows)
-            else:
-                logs = self._integrate_next(position, points, rows, code, z if position else z[:, :1])
-            return logs + axis.log_reference(points.astype(logs.dtype))
-
         is_alone = len(self.space.blocks[self.space.block_of(position)]) == 1
         edges, degree, snap = self._first_cuts(line), PANEL_DEGREE if is_alone else _GRID_DEGREE, None
         if isinstance(axis, DiscreteAxis):
@@ -95,7 +96,7 @@ class SequentialRoute:
                 cells[:, -1] += 1
                 edges = axis.edges[cells]
         panels = fit_panels(
-            log_density,
+            partial(self.log_density, position, line, code, z),
             *between(edges),
             tol=settings.tol,
             degree=settings.degree or degree,
@@ -116,5 +117,5 @@ class SequentialRoute:
     def _integrate_next(self, position: int, points: Array, rows: Array, code: Array, z: Array) -> Array:
         """The log integral over the block's second coordinate, with its first at each of `points`."""
         grid, code = on_line(self.space, position, code, z, points, rows)
-        inner = self._fit(position + 1, self.telescope.line(position + 1, code, grid, self.dtype), code, grid)
+        inner = self.fit(position + 1, self.telescope.line(position + 1, code, grid, self.dtype), code, grid)
         return inner.log_integral.reshape(len(rows), -1).T

@@ -53,7 +53,7 @@ class ChebyshevDensity:
 
         def log_density(points: Array, rows: Array) -> Array:
             inside = np.clip(points.ravel(), np.nextafter(lower, upper), np.nextafter(upper, lower))
-            return _log_values(pdf, inside, log).reshape(points.shape)
+            return log_values(pdf, inside, log).reshape(points.shape)
 
         for n_panels in _SEARCH_PANELS:
             start = between(np.linspace(lower, upper, n_panels + 1)[None])
@@ -109,7 +109,7 @@ class ChebyshevDensity:
         return np.hstack([self._panels.cdf_and_pdf(part) for part in parts]).reshape(2, *x.shape)
 
 
-def _log_values(pdf: Callable[[Any], Any], points: Array, log: bool) -> Array:
+def log_values(pdf: Callable[[Any], Any], points: Array, log: bool) -> Array:
     with np.errstate(divide="ignore", under="ignore"):
         try:
             values = np.asarray(pdf(points), dtype=float)

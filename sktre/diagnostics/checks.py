@@ -1,0 +1,111 @@
+"""All the diagnostics in one call, with a verdict in plain words.
+
+The levels of the tests add up to less than 5%. A flaw must also be large enough to matter, or any learned
+posterior would fail on enough simulations.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from sktre._random import Seed, stream
+from sktre._validation import Array, brief
+from sktre.diagnostics.calibration import Coverage, coverage_of, rank_test, survey
+from sktre.diagnostics.metrics import metrics_of
+from sktre.diagnostics.observation import edge_finding, likeness_finding
+from sktre.diagnostics.report import Finding, Report
+from sktre.diagnostics.subject import Subject, features_of
+from sktre.factors.typical import UnusualObservationWarning
+
+_LEVEL = 0.005
+_HARMLESS = 0.04  # the largest gap between a nominal and an actual probability that is let pass
+_LEAST_GAIN = 0.01  # nats
+_MORE = "Simulate more, or give the estimator better summaries of the data."
+
+
+def check(
+    estimator: Any, theta: Any, x: Any = None, x_obs: Any = None, *, n_samples: int = 500, random_state: Seed = 0
+) -> Report:
+    """Check coverage, bias and information on simulations that the estimator was not fitted on.
+
+    About 1,000 are enough. Given `x_obs`, it also checks that the data look like the simulations, and that
+    their posterior does not press against an edge of the prior.
+    """
+    subject, rng = Subject.of(estimator, theta, x), stream(random_state, "diagnostics")
+    if x_obs is not None:
+        with warnings.catch_warnings(record=True, action="always", category=UnusualObservationWarning) as caught:
+            draws = np.asarray(estimator.sample(x_obs, 2000, random_state=int(rng.integers(2**31))))
+    found = survey(subject, n_samples, rng)
+    covered, metrics = coverage_of(subject, found, rng), _metrics_if_any(subject, rng)
+    findings = [
+        _coverage_finding(covered),
+        _bias_finding(found.ranks, subject.names),
+        _information_finding(subject, metrics),
+    ]
+    unusual: list[str] = []
+    if x_obs is not None:
+        is_outlier = any(warning.category is UnusualObservationWarning for warning in caught)
+        likeness, unusual = likeness_finding(subject, *features_of(estimator, x_obs, "x_obs"), is_outlier)
+        findings += [likeness, edge_finding(subject, found, draws)]
+    return Report(findings, covered, found.ranks, metrics, unusual)
+
+
+def _metrics_if_any(subject: Subject, rng: np.random.Generator) -> pd.DataFrame | None:
+    try:
+        subject.posterior.log_ratios(subject.theta[:1, None], subject.x[:1], False)
+    except (ValueError, AttributeError, NotImplementedError):  # a flat prior has no ratio
+        return None
+    return metrics_of(subject, rng)
+
+
+def _flawed(ranks: Array) -> Array:
+    test = rank_test(ranks, _LEVEL)
+    return test.distance > max(test.band, _HARMLESS)
+
+
+def _coverage_finding(covered: Coverage) -> Finding:
+    parts = [covered, *covered.factors] if len(covered.factors) > 1 else [covered]
+    flawed = [
+        part for part, bad in zip(parts, _flawed(np.column_stack([p.credibility for p in parts])), strict=True) if bad
+    ]
+    message = f"90% regions hold the truth {covered.empirical[89]:.0%} of the time"
+    message += f" (W1 {covered.w1:.3f}; chance alone gives {covered.w1_noise:.3f})."
+    if not flawed:
+        return Finding("coverage", True, message)
+    is_narrow = max(flawed, key=lambda part: part.w1).credibility.mean() > 0.5
+    message += " The posterior is " + ("overconfident: too narrow, or off target." if is_narrow else "too wide.")
+    if factors := [part.name for part in flawed if part is not covered]:
+        message += f" Factors at fault: {brief(factors)}."
+    return Finding("coverage", False, message, f"Calibrate it with CalibratedRatio. {_MORE}")
+
+
+def _bias_finding(ranks: Array, names: list[str]) -> Finding:
+    faults = []
+    for name, column in zip(np.array(names, object)[_flawed(ranks)], ranks.T[_flawed(ranks)], strict=True):
+        shift, spread = column.mean() - 0.5, np.abs(column - 0.5).mean() - 0.25
+        if abs(shift) > abs(spread):
+            faults.append(f"{name} is estimated too {'low' if shift > 0 else 'high'} (mean rank {column.mean():.2f})")
+        else:
+            faults.append(f"{name} has intervals that are too {'narrow' if spread > 0 else 'wide'}")
+    if not faults:
+        return Finding("ranks", True, "The truth falls evenly among the draws of each parameter.")
+    advice = f"Make sure that these simulations come from the prior and simulator of the fit. {_MORE}"
+    return Finding("ranks", False, "; ".join(faults) + ".", advice)
+
+
+def _information_finding(subject: Subject, metrics: pd.DataFrame | None) -> Finding:
+    # Whatever its prior, a posterior that uses x prefers the θ that produced x to another one.
+    pairs = np.stack([subject.theta, np.roll(subject.theta, len(subject.theta) // 2, axis=0)], axis=1)
+    own, other = subject.posterior.log_prob(pairs, subject.x, np.float32).clip(min=-1e300).T
+    preference = np.clip(own - other, -5, 5)
+    gain = None if metrics is None else metrics["S"].iloc[-1]
+    measured = "" if gain is None else f" (S = {gain:.2f} nats)"
+    if preference.mean() < max(stats.sem(preference), 2 * _LEAST_GAIN):
+        advice = f"Check that x depends on theta, and that their rows are in the same order. {_MORE}"
+        return Finding("information", False, f"The posterior merely repeats the prior{measured}.", advice)
+    if gain is not None and gain < 0:
+        return Finding("information", False, f"The posterior predicts worse than the prior{measured}.", _MORE)
+    return Finding("information", True, f"The data inform the posterior{measured}.")

@@ -1,0 +1,81 @@
+"""The result of `check`, as text and as HTML."""
+
+import textwrap
+from dataclasses import dataclass
+from html import escape
+from typing import NamedTuple
+
+import pandas as pd
+
+from sktre._validation import Array
+from sktre.diagnostics.calibration import Coverage
+
+
+class Finding(NamedTuple):
+    """One check. Advice on a check that passed is a caution."""
+
+    name: str
+    passed: bool
+    message: str
+    advice: str = ""
+
+    @property
+    def status(self) -> str:
+        return "FAIL" if not self.passed else "note" if self.advice else "ok"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Print it, or leave it at the end of a notebook cell.
+
+    Attributes
+    ----------
+    findings : list of Finding
+    coverage : Coverage
+    ranks : array of shape (n, d)
+    metrics : DataFrame, or None where the estimator has no log ratio
+    unusual_features : list of str
+        Those of the observation that are unlike the simulations, worst first.
+    """
+
+    findings: list[Finding]
+    coverage: Coverage
+    ranks: Array
+    metrics: pd.DataFrame | None
+    unusual_features: list[str]
+
+    @property
+    def passed(self) -> bool:
+        """Whether no check found a fault."""
+        return all(finding.passed for finding in self.findings)
+
+    @property
+    def verdict(self) -> str:
+        if self.passed:
+            return f"Passed: no fault found on {len(self.ranks):,} simulations."
+        return (
+            f"Do not trust this posterior yet. It fails on: {', '.join(f.name for f in self.findings if not f.passed)}."
+        )
+
+    def __repr__(self) -> str:
+        lines = [self.verdict, ""]
+        for finding in self.findings:
+            lines.append(
+                textwrap.fill(f"{finding.status:5} {finding.name}: {finding.message}", 100, subsequent_indent=6 * " ")
+            )
+            lines += textwrap.wrap(
+                finding.advice and f"Try: {finding.advice}", 100, initial_indent=6 * " ", subsequent_indent=11 * " "
+            )
+        return "\n".join(lines if self.metrics is None else [*lines, "", self.metrics.round(3).to_string()])
+
+    def _repr_html_(self) -> str:
+        rows = [(f.status, f.name, f.message, f.advice) for f in self.findings]
+        findings = pd.DataFrame(rows, columns=["", "check", "result", "what to try"]).to_html(
+            index=False, justify="left"
+        )
+        metrics = "" if self.metrics is None else self.metrics.round(3).to_html()
+        findings = findings.replace("<td>", '<td style="text-align: left">')
+        # The classes keep MathJax from reading a "$" in a name as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.verdict)}</b></p>{findings}{metrics}</div>'
+        )

@@ -1,0 +1,59 @@
+import io
+
+import gallery
+import matplotlib
+import numpy as np
+import pytest
+from known_posteriors import G
+from matplotlib import pyplot
+from scipy import stats
+
+from sktre import GibbsNormalSampler, Prior, TelescopingRatioEstimator, plots
+
+NAMES = ["cost $ <b>", r"$\not{maths$"]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def test_the_gallery_is_drawn(tmp_path):
+    gallery.main(tmp_path)
+    assert len(list(tmp_path.glob("*.png"))) == 7
+
+
+def test_names_are_shown_as_typed():
+    prior = Prior(dict(zip(NAMES, [stats.norm(), stats.randint(0, 3)], strict=True)))
+    theta = prior.sample(400, random_state=0)
+    x = np.random.default_rng(0).normal(theta)
+    model = TelescopingRatioEstimator(prior, random_state=0).fit(theta, x)
+    displays = [
+        kind.from_estimator(model, theta[:50], x[:50], name="_$a^$")
+        for kind in (plots.CoverageDisplay, plots.RankDisplay, plots.ReliabilityDisplay)
+    ]
+    for display in [*displays, plots.CornerDisplay.from_estimator(model, x[0], name="_$a^$", ax=pyplot.subplots()[1])]:
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            display.figure_.savefig(page := io.StringIO(), format="svg")
+        assert all(text in page.getvalue() for text in ("cost $ &lt;b&gt;", NAMES[1], "_$a^$"))
+
+
+def test_the_corner_plot_draws_the_density_and_overlays(fitted_g):
+    first = plots.CornerDisplay.from_estimator(fitted_g, 1.0, truth=0.5)
+    second = plots.CornerDisplay.from_estimator(fitted_g, -1.0, ax=first.ax_)
+    curves = [line for line in second.ax_.lines if line.get_gid() == "curve"]
+    for curve, x in zip(curves, (1, -1), strict=True):
+        assert curve.get_ydata() == pytest.approx(G.marginals([x])[0].pdf(curve.get_xdata()), abs=0.06)
+    assert curves[0].get_linestyle() != curves[1].get_linestyle()
+
+
+def test_the_chebyshev_fit_lies_on_its_density():
+    exact, fit = plots.ChebyshevDisplay.from_density(stats.laplace.pdf, (-30, 30)).ax_[0].lines[:2]
+    assert fit.get_ydata() == pytest.approx(stats.laplace.pdf(exact.get_xdata()), abs=1e-9)
+
+
+def test_gibbs_with_a_known_mean_is_drawn():
+    display = plots.GibbsDisplay.from_estimator(GibbsNormalSampler(mu=0), [1, -1, 2])
+    curve = display.ax_[1, 1].lines[0]
+    assert curve.get_ydata() == pytest.approx(stats.gamma(1.5, scale=1 / 3).pdf(curve.get_xdata()))
