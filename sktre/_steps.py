@@ -35,12 +35,20 @@ def _usable_rows(step: Any, x: Any) -> Array:
     return np.array([not np.isinf(row).any() and not np.isnan(row).all() for row in numbers]) | finite
 
 
+def _picked(x: Any, rows: Array) -> Any:
+    """Those rows, in float64 as observations are, so that a step's result does not depend on how x was stored."""
+    x = x if rows.all() else _safe_indexing(x, rows)
+    if isinstance(x, pd.DataFrame):
+        return x.astype(dict.fromkeys(x.select_dtypes("number").columns, float))
+    return x if isinstance(x, list) else np.array(x, float, order="C")
+
+
 def fit_step(step: Any, x: Any, theta: Any) -> Any:
     if not (usable := _usable_rows(step, x)).any():
         raise ValueError("Every row of x holds NaN or infinity, so all runs failed. Check the simulator.")
     theta = as_theta(theta)
     target = theta[usable, 0] if theta.shape[1] == 1 else theta[usable]
-    return step.fit(x if usable.all() else _safe_indexing(x, usable), target)
+    return step.fit(_picked(x, usable), target)
 
 
 def transform(step: Any, x: Any) -> Any:
@@ -48,7 +56,7 @@ def transform(step: Any, x: Any) -> Any:
     usable = _usable_rows(step, x)
     if not usable.any():
         return np.full((len(x), 1), np.nan)
-    result = step.transform(x if usable.all() else _safe_indexing(x, usable))
+    result = step.transform(_picked(x, usable))
     result = at_least_2d(
         as_indexable(result.toarray() if hasattr(result, "toarray") else result, f"The output of {step!r}")
     )

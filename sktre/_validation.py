@@ -138,7 +138,7 @@ def as_theta(
         raise ValueError(f"{name} must have shape (n, {width or 'd'}){columns}; got {shape}.")
     if not (finite := finite_rows(array)).all():
         raise ValueError(f"{name} holds NaN or infinity in {name_rows(~finite)}. Remove those rows.")
-    return array
+    return np.ascontiguousarray(array)
 
 
 def finite_rows(x: Rows) -> Array:

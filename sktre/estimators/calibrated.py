@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from sktre._random import Seed, stream
 from sktre._schema import Schema
 from sktre._validation import Array, as_indexable, check_choice, finite_rows, warn
+from sktre.estimators.design import check_drawn_from
 from sktre.estimators.learned import FailedRunsWarning, warn_of_failed_runs
 from sktre.estimators.trained import MIN_SIMULATIONS
 from sktre.estimators.wrapper import Wrapper, is_frozen, thawed
 from sktre.factors.calibration import METHODS, LogitMap, Pairs, fit_map
-from sktre.factors.space import check_drawn_from
 from sktre.factors.typical import TypicalSet
 from sktre.posterior.learned import LearnedPosterior
 
@@ -107,7 +107,7 @@ class CalibratedRatio(Wrapper):
         x = estimator.schema_.conform(x, "x", type(estimator).__name__, any_length=True)
         theta, rows = estimator._theta(theta), estimator._features(x, "x")
         if (prior := estimator._posterior.space.prior) is not None:
-            check_drawn_from(prior, theta)
+            check_drawn_from(prior, theta, rows)
         schema, good = Schema.of(x), finite_rows(rows)
         if good.sum() < _MIN_ROWS:
             raise ValueError(f"Calibration needs at least {_MIN_ROWS} runs that did not fail; got {good.sum()}.")

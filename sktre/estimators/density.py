@@ -10,7 +10,7 @@ from sktre._random import Seed, stream
 from sktre._saving import Saved
 from sktre._schema import Schema
 from sktre._validation import Array, as_numbers, check_count, check_size, column_names, finite_rows, name_rows
-from sktre.estimators.trained import MIN_SIMULATIONS, fit_factors
+from sktre.estimators.trained import MIN_SIMULATIONS, fit_density
 from sktre.factors.classifier import BinaryClassifier
 from sktre.factors.line import Factors
 from sktre.factors.neural import TwoSampleNetwork
@@ -115,8 +115,7 @@ class RatioDensity(_OnSamples):
         schema, rng = _schema_of(z, "z"), stream(self.random_state, "ratio density")
         points = self._points(z, "z", schema, MIN_SIMULATIONS)
         space, settings = Space.unbounded(points), Settings.of(self, n_components=8)
-        scores, nothing = space.to_standard(points)[0], np.zeros((len(points), 0))
-        factors, _ = fit_factors(self.classifier, space, scores, nothing, settings, rng)
+        factors = fit_density(self.classifier, space, space.to_standard(points)[0], settings, rng)
         self.schema_, self.space_, self.factors_ = schema, space, factors
         return self
 

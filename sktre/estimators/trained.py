@@ -7,11 +7,13 @@ import numpy as np
 from sktre._random import Seed, stream
 from sktre._schema import Schema
 from sktre._validation import Array, as_theta, column_names, finite_rows
+from sktre.estimators.design import check_drawn_from
 from sktre.estimators.learned import LearnedEstimator, numeric_rows, warn_of_failed_runs
 from sktre.factors.classifier import ClassifierFactors
 from sktre.factors.line import Factors
+from sktre.factors.scaling import ColumnScaler
 from sktre.factors.settings import Settings
-from sktre.factors.space import Space, check_drawn_from
+from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
 from sktre.factors.typical import TypicalSet
 from sktre.posterior.learned import LearnedPosterior
@@ -38,17 +40,18 @@ class TrainedEstimator(LearnedEstimator):
         theta = _check_theta(prior, theta, rows)
         succeeded = _check_runs(theta, rows)
         if prior is not None:
-            check_drawn_from(prior, theta)
+            check_drawn_from(prior, theta, rows)
         space = Space.build(prior, theta, names, self._blocks())
         z, rng = space.to_standard(theta)[0], stream(self.random_state, "telescope")
         good_z, good_rows = (z, rows) if succeeded.all() else (z[succeeded], rows[succeeded])
 
-        factors, history = fit_factors(self.classifier, space, good_z, good_rows, settings, rng)
+        scaler = ColumnScaler.fit(good_rows.reshape(len(good_rows), -1))
+        factors, history = fit_factors(self.classifier, space, good_z, good_rows, scaler, settings, rng)
         prior_factors = None
         if prior is None or (prior.joint is not None and len(space.ends) > 1):
             z = z if prior is None else space.to_standard(prior.sample(_PRIOR_DRAWS, rng))[0]
-            prior_factors, _ = fit_factors(None, space, z, np.zeros((len(z), 0)), Settings(device=settings.device), rng)
-        typical = TypicalSet.fit(good_rows, factors.scaler)
+            prior_factors = fit_density(None, space, z, Settings(device=settings.device), rng)
+        typical = TypicalSet.fit(good_rows, scaler)
         warn_of_failed_runs(len(rows) - len(good_rows), len(rows))
 
         # Nothing is stored before this point, so a fit that fails leaves the last one whole.
@@ -80,14 +83,26 @@ class TrainedEstimator(LearnedEstimator):
 
 
 def fit_factors(
-    classifier: Any, space: Space, z: Array, x: Array, settings: Settings, rng: np.random.Generator
+    classifier: Any,
+    space: Space,
+    z: Array,
+    x: Array,
+    scaler: ColumnScaler,
+    settings: Settings,
+    rng: np.random.Generator,
 ) -> tuple[Factors, dict[str, Array]]:
     """The factors, and the network's losses during training."""
     if classifier is not None:
-        return ClassifierFactors.fit(classifier, space, z, x, rng), {}
+        return ClassifierFactors.fit(classifier, space, z, x, scaler, rng), {}
     from sktre.factors.fitting import train_factors  # torch takes seconds to import
 
-    return train_factors(space, z, x, settings, rng)
+    return train_factors(space, z, x, scaler, settings, rng)
+
+
+def fit_density(classifier: Any, space: Space, z: Array, settings: Settings, rng: np.random.Generator) -> Factors:
+    """Factors that see no x, and so learn the distribution of `z` itself."""
+    nothing = np.zeros((len(z), 0))
+    return fit_factors(classifier, space, z, nothing, ColumnScaler.fit(nothing), settings, rng)[0]
 
 
 def as_prior(prior: Any) -> Prior | None:

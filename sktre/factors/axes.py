@@ -196,10 +196,18 @@ def axis_of_draws(draws: Array, known_support: tuple[float, float] | None = None
     values, counts = np.unique(ordered, return_counts=True)
     if len(values) == 1:
         raise ValueError("it takes a single value. Leave it out, or fix it in the simulator")
+    if not (np.abs(values).max() < 1e100 and values[-1] - values[0] > 1e-100):
+        raise ValueError(f"its values, from {values[0]:g} to {values[-1]:g}, are beyond 1e±100. Rescale it")
     if known_support is None and (discrete := _axis_of_counts(values, counts)) is not None:
         return discrete
     lower, upper = known_support or (_lower_bound(ordered), -_lower_bound(-ordered[::-1]))
-    if known_support is None and lower == -np.inf and 0 < 4 * values[0] < ordered[n // 2]:
+    low, middle, high = ordered[[n // 50, n // 2, -1 - n // 50]]
+    if (
+        known_support is None
+        and lower == -np.inf
+        and 0 < 4 * values[0] < middle
+        and high - middle > 1.3 * (middle - low)
+    ):
         lower = 0.0  # a rate or a scale
     bounded = bool(np.isfinite(upper - lower))
     free = ordered if bounded else _unbind(ordered, lower, upper)[0]

@@ -76,11 +76,11 @@ class ClassifierFactors:
     is_mixture = False
 
     @classmethod
-    def fit(cls, classifier: Any, space: Space, z: Array, x: Array, rng: np.random.Generator) -> Self:
-        x = x.reshape(len(x), -1)
-        scaler = ColumnScaler.fit(x)
-        features = scaler(x)
-        start, _ = LinearStart.fit(space, features.__getitem__, z)
+    def fit(
+        cls, classifier: Any, space: Space, z: Array, x: Array, scaler: ColumnScaler, rng: np.random.Generator
+    ) -> Self:
+        features = scaler(x.reshape(len(x), -1))
+        start, _ = LinearStart.fit(space, features.__getitem__, z, [np.arange(len(z))])
         classifiers = []
         for block in space.blocks:
             positives = np.hstack([z[:, : block.stop], features])

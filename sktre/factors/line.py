@@ -7,7 +7,6 @@ import numpy as np
 
 from sktre._validation import Array
 from sktre.factors.mixture import Mixture
-from sktre.factors.scaling import ColumnScaler
 from sktre.factors.space import Space
 
 
@@ -24,9 +23,6 @@ class Line(NamedTuple):
 
 
 class Factors(Protocol):
-    @property
-    def scaler(self) -> ColumnScaler: ...
-
     @property
     def is_mixture(self) -> bool:
         """Whether each guide is the factor's density itself."""

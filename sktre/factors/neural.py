@@ -12,9 +12,9 @@ from sktre._saving import learned
 from sktre._validation import Array
 from sktre.factors import network
 from sktre.factors.backend import Tensor, namespace
+from sktre.factors.features import FeatureView
 from sktre.factors.line import Line, on_line
 from sktre.factors.mixture import Mixture, components, widest
-from sktre.factors.scaling import ColumnScaler
 from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
 
@@ -24,13 +24,13 @@ _CACHE_COLUMNS = 2048
 @learned("network_factors")
 class NetworkFactors:
     is_mixture: bool
-    scaler: ColumnScaler
+    view: FeatureView
     start: LinearStart
     weights: network.Weights
 
     def encode(self, x: Array) -> Array:
         """Each row's least-squares centres, then the trunk's code."""
-        features = self.scaler(x.reshape(len(x), -1))
+        features = self.view(x)
         code = network.trunk(self.weights, features.T)
         return np.hstack([self.start.centre(features), code.reshape(-1, len(x)).T])
 
@@ -70,7 +70,8 @@ class NetworkFactors:
             full = full[..., : position + 1]
             residual = self.start.residuals(row_code, full)
             base = sum(
-                start_logit(residual[..., j], self.start.scale[j]) - space.axes[j].log_reference(full[..., j])
+                start_logit(full[..., j], residual[..., j], self.start.scale[j], space.axes[j].limit)
+                - space.axes[j].log_reference(full[..., j])
                 for j in own
             )
             logits = self._run_head(block, row_code, full, dtype, residual).mean(axis=0).reshape(len(rows), -1)
@@ -122,6 +123,9 @@ def context(z: Tensor, residual: Tensor) -> Tensor:
     return pairs.reshape(CONTEXT_PER_COORDINATE * len(z), *z.shape[1:])
 
 
-def start_logit(residual: Tensor, scale: Tensor) -> Tensor:
-    """The log density of the start: normal in the middle, with exponential tails that a network can bend."""
-    return 9 - 9 * namespace(residual).sqrt(1 + residual * residual / 9) - namespace(residual).log(2.5 * scale)
+def start_logit(z: Tensor, residual: Tensor, scale: Tensor, limit: Tensor) -> Tensor:
+    """The start's log density within ±`limit`: normal in the middle, with tails that a network can still bend."""
+    xp = namespace(residual)
+    # A logistic curve is close enough to the normal's CDF for the share that lies inside.
+    outside = ((abs(z - residual * scale) - limit) / scale).clip(-10, 10)
+    return 16 - 16 * xp.sqrt(1 + residual * residual / 16) - xp.log(2.5 * scale / (1 + xp.exp(1.7 * outside)))

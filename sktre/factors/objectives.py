@@ -125,7 +125,7 @@ class FreeObjective(Objective):
         log_near = -((residual / _NEAR_SD) ** 2) / 2 - torch.log(self.scale * _NEAR_SD) - LOG_ROOT_2PI
         near = ((log_near - log_reference) * self.continuous * self.own).sum(0)
         log_noise = softplus(near + np.log(_NEAR / _FAR)) + np.log(_FAR)
-        base = ((start_logit(residual, self.scale) - log_reference) * self.own).sum(0) - log_noise
+        base = ((start_logit(z, residual, self.scale, self.limit) - log_reference) * self.own).sum(0) - log_noise
         base = base.masked_fill((z.abs() > self.limit * 1.00001).any(0), -1e4)
 
         inputs = context(z, residual).flatten(2).transpose(0, 1).repeat_interleave(self.members, dim=0)

@@ -35,6 +35,7 @@ class AveragedMuon:
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         gradient = torch.cat([part.reshape(-1) for part in gradients])
         gradient *= (_MAX_GRADIENT_NORM / gradient.norm()).clamp(max=1)
+        gradient.nan_to_num_(0, 0, 0)  # one overflowing batch is not divergence
         self.momentum.lerp_(gradient, 0.1)
         self.power.lerp_(gradient * gradient, 0.01)
         update = self.momentum / (self.power.sqrt() + 1e-8)

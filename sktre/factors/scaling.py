@@ -1,5 +1,6 @@
 """Put the columns of x on one scale, whatever their units and tails."""
 
+from dataclasses import fields
 from typing import Self
 
 import numpy as np
@@ -30,7 +31,7 @@ class ColumnScaler:
     @classmethod
     def fit(cls, x: Array) -> Self:
         """Choose each column's transformation from the rows `x`, of shape `(n, p)`."""
-        sample = x[:: 1 + len(x) // 20_000]
+        sample = x[:: 1 + max(len(x) // 20_000, x.size // 2**24)]
         ranks = np.round(_LEVELS * (len(sample) - 1)).astype(int)
         quantiles = np.sort(sample, axis=0)[ranks].astype(float)
         quantiles[0], quantiles[-1] = x.min(axis=0), x.max(axis=0)
@@ -52,6 +53,9 @@ class ColumnScaler:
         gain = np.divide(1, values.std(axis=0), out=np.zeros_like(unit), where=varies)
         return cls(anchor, unit, warped, values.mean(axis=0), gain)
 
+    def take(self, columns: Array) -> "ColumnScaler":
+        return ColumnScaler(*(getattr(self, field.name)[columns] for field in fields(self)))
+
     def __call__(self, x: Array) -> Array:
         values = _warp(x, self.anchor, self.unit, self.warped)
         values -= self.mean
@@ -61,7 +65,7 @@ class ColumnScaler:
 
 def _warp(x: Array, anchor: Array, unit: Array, warped: Array) -> Array:
     with np.errstate(over="ignore"):
-        values = np.clip((x - anchor) / unit, -1e300, 1e300)
+        values = np.clip(np.subtract(x, anchor, order="C") / unit, -1e300, 1e300)
     if warped.any():
         values[..., warped] = np.arcsinh(values[..., warped])
     return np.clip(values, -1e100, 1e100, out=values)

@@ -12,16 +12,16 @@ class Settings:
     is_mixture: bool = True
     width: int | None = None
     n_components: int = 4
-    n_members: int = 3
     learning_rate: float = 0.01
     max_epochs: int = 500
     device: str = "cpu"
+    trial_rounds: int = 0  # cuts a run short, to compare views of x
 
     @classmethod
     def of(cls, estimator: Any, **others: Any) -> Self:
         """Those of the estimator's parameters that are settings."""
         given = {field.name: getattr(estimator, field.name) for field in fields(cls) if hasattr(estimator, field.name)}
-        for name in ("width", "n_components", "n_members", "max_epochs"):
+        for name in ("width", "n_components", "max_epochs"):
             if name in given and (name != "width" or given[name] is not None):
                 given[name] = check_count(given[name], name, minimum=2 if name == "width" else 1)
         rate = given.get("learning_rate", 1)
@@ -29,5 +29,10 @@ class Settings:
             raise ValueError(f"learning_rate must be a positive number; got {rate!r}.")
         return cls(**given, **others)
 
-    def width_for(self, n_rows: int) -> int:
-        return self.width or (16 if n_rows < 30_000 else 32)
+    def shape_for(self, n_rows: int, n_parameters: int) -> tuple[int, int]:
+        """The width and the number of members.
+
+        Three narrow mixtures overfit less than one wide one. A free head has more to learn, and is one network.
+        """
+        width = max(16, 2 * n_parameters) if n_rows < 30_000 else max(32, 2 * n_parameters)
+        return (self.width or width, 3) if self.is_mixture else (self.width or width + 32, 1)

@@ -6,19 +6,13 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
 
 from sktre._saving import learned
-from sktre._validation import Array, brief, name_rows
+from sktre._validation import Array, brief
 from sktre.factors.axes import DiscreteAxis, ParameterAxis, axis_of_distribution, axis_of_draws
-from sktre.prior import Prior, describe
+from sktre.prior import Prior
 
-_JOINT_DRAWS = 100_000
-_COMPARISON_DRAWS = 20_000
-_HINT = (
-    "Draw theta with prior.sample(n), and call fit(theta, x) in that order, not swapped. If a step of "
-    "scikit-learn's Pipeline transformed theta, use sktre.Pipeline. For theta from elsewhere, pass prior='learn'."
-)
+_PRIOR_DRAWS = 100_000
 
 
 @learned("parameter_space")
@@ -46,7 +40,7 @@ class Space:
         groups = _resolve_blocks(blocks, names)
         order, ends = np.concatenate(groups), tuple(np.cumsum([len(group) for group in groups]).tolist())
         independent = prior is not None and prior.joint is None
-        draws = theta if prior is None else prior.sample(_COMPARISON_DRAWS if independent else _JOINT_DRAWS, 0)
+        draws = theta if prior is None else prior.sample(_PRIOR_DRAWS // 5 if independent else _PRIOR_DRAWS, 0)
         axes = []
         for j in order:
             with _blaming(repr(names[j])):
@@ -157,39 +151,3 @@ def _resolve_blocks(blocks: Any, names: list[str]) -> list[list[int]]:
         found = "; ".join(f"{fault}: {brief(items)}" for fault, items in faults.items() if items)
         raise ValueError(f"blocks must list each of {brief(names)} once, by name or column number; {found}.")
     return groups
-
-
-def check_drawn_from(prior: Prior, theta: Array) -> None:
-    """Refuse θ that the prior cannot have produced: the posterior would be wrong, and look right."""
-    if (outside := prior.log_prob(theta) == -np.inf).any():
-        where = ""
-        for j, (name, marginal) in enumerate(zip(prior.names, prior.marginals, strict=False)):
-            if (bad := Prior([marginal]).log_prob(theta[:, j]) == -np.inf).any():
-                where = where or f": {name!r} is {theta[bad, j][0]:.15g}, but its prior is {describe(marginal)}"
-        raise ValueError(f"theta is outside the prior's support in {name_rows(outside)}{where}. {_HINT}")
-
-    # Repeating a θ on purpose adds rows but no evidence against the prior.
-    theta = theta[:: 1 + len(theta) // _COMPARISON_DRAWS]
-    draws = prior.sample(_COMPARISON_DRAWS, random_state=np.random.default_rng(0))
-    repeats = len(np.unique(draws[: len(theta)], axis=0)) / len(np.unique(theta, axis=0))
-    noise = np.sqrt(max(repeats, 1) / len(theta) + 1 / len(draws))
-    for name, given, expected in zip(prior.names, np.sort(theta.T), np.sort(draws.T), strict=True):
-        gaps = [
-            np.searchsorted(given, given, side) / len(given) - np.searchsorted(expected, given, side) / len(draws)
-            for side in ("left", "right")
-        ]  # type: ignore[call-overload]
-        if np.abs(gaps).max() > 3 * noise:  # Kolmogorov-Smirnov, at a level of 3e-8
-            quartiles = [np.array2string(np.quantile(v, [0.25, 0.5, 0.75]), precision=4) for v in (given, expected)]
-            raise ValueError(
-                f"theta was not drawn from the prior: {name!r} has the quartiles {quartiles[0]}, "
-                f"and its prior {quartiles[1]}. {_HINT}"
-            )
-    difference = np.abs(_rank_correlations(theta) - _rank_correlations(draws))
-    if difference.max() > 6 * noise:
-        pair = [prior.names[j] for j in np.unravel_index(difference.argmax(), difference.shape)]
-        raise ValueError(f"theta was not drawn from the prior: the correlation of {pair} is not the prior's. {_HINT}")
-
-
-def _rank_correlations(theta: Array) -> Array:
-    ranks = (rankdata(theta, axis=0) - 0.5) / len(theta) - 0.5
-    return np.triu(12 * ranks.T @ ranks / len(theta), 1)

@@ -4,7 +4,7 @@ The network works on the residuals of this fit, so a sharp posterior under a wid
 to learn than a broad one, and float32 is enough for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from sktre.factors.axes import DiscreteAxis
 from sktre.factors.mixture import Mixture
 from sktre.factors.space import Space
 
-_CHUNK = 8192
+_MOST_AXES = 600
+_MOST_SHRINKAGE = 0.6
 _FARTHEST = 20.0  # only an absurd observation puts a centre this far out
 _PENALTIES = np.geomspace(1e-14, 1e4, 55)  # per row of standardised features
 
@@ -30,14 +31,13 @@ class LinearStart:
     scale: Array
 
     @classmethod
-    def fit(cls, space: Space, features: Callable[[Array], Array], z: Array) -> tuple[Self, Array]:
-        """Fit ridge regressions, each with the penalty of highest evidence. `features` takes row numbers.
+    def fit(cls, space: Space, features: Callable[[Array], Array], z: Array, chunks: list[Array]) -> tuple[Self, Array]:
+        """Fit ridge regressions, each with the penalty of highest evidence. `features` takes one of `chunks`.
 
         Also returns the part of each row's centre that is due to x, as if that row had been left out.
         Otherwise a wide x would teach the network to trust the fit too much.
         """
         n, d = z.shape
-        chunks = np.array_split(np.arange(n), 1 + n // _CHUNK)
         mean, variances, axes, cross = _principal_axes(features, z, chunks)
         z_mean = z.mean(axis=0)
         total = (z - z_mean).T @ (z - z_mean)
@@ -67,7 +67,10 @@ class LinearStart:
             for j, a in enumerate(space.axes)
         ]
         scale = np.sqrt((residual**2).mean(axis=0) + np.minimum(cells, 2) ** 2 / 24)
-        return cls(slope, intercept, coupling, np.clip(scale, 1e-9, 1.25)), centre
+        scale = np.clip(scale, 1e-9, 1.25)
+        # Least squares shrinks toward the middle as a normal prior would. A uniform one truncates instead.
+        stretch = np.where([axis.bounded for axis in space.axes], 1 / (1 - np.minimum(scale**2, _MOST_SHRINKAGE)), 1)
+        return cls(slope * stretch, intercept * stretch, coupling * stretch, scale * stretch**0.5), centre * stretch
 
     def centre(self, features: Array) -> Array:
         """The part of the centre that is due to x. The methods below find it in the first columns of `code`."""
@@ -95,15 +98,17 @@ def _principal_axes(
     """The features' mean, their sums of squares along their principal axes, the axes, and the sums with z."""
     n = sum(map(len, chunks))
     mean = np.sum([features(chunk).sum(axis=0) for chunk in chunks], axis=0) / n
-    if len(mean) > n:
-        _, singular, transposed = np.linalg.svd(features(np.concatenate(chunks)) - mean, full_matrices=False)
-        variances, axes = singular**2, transposed.T
-    else:
-        gram = np.zeros((len(mean), len(mean)))
-        for chunk in chunks:
-            centred = features(chunk) - mean
-            gram += centred.T @ centred
-        variances, axes = np.linalg.eigh(gram)
+
+    def centred(basis: Array | None = None) -> Iterator[Array]:
+        return (features(chunk) - mean if basis is None else (features(chunk) - mean) @ basis for chunk in chunks)
+
+    basis = None
+    if len(mean) > _MOST_AXES:  # only the leading axes, by two rounds of subspace iteration
+        basis = np.random.default_rng(0).normal(size=(len(mean), min(n, _MOST_AXES)))
+        for _ in range(2):
+            basis = np.linalg.qr(sum(part.T @ (part @ basis) for part in centred()))[0]
+    variances, axes = np.linalg.eigh(sum(part.T @ part for part in centred(basis)))
+    axes = axes if basis is None else basis @ axes
     keep = variances > 1e-13 * variances.max(initial=1.0)
-    cross = sum((features(chunk) - mean).T @ z[chunk] for chunk in chunks)
+    cross = sum(part.T @ z[chunk] for part, chunk in zip(centred(), chunks, strict=True))
     return mean, variances[keep], axes[:, keep], axes[:, keep].T @ cross

@@ -26,11 +26,16 @@ _CUT = 0.35
 _BATCH_PER_ROOT_ROW = 2.7
 
 
-def optimise(objective: Objective, columns: Batch, settings: Settings, rng: np.random.Generator) -> dict[str, Array]:
-    """Train `objective` in place on the rows of `columns`, and return the losses after each round."""
+def optimise(
+    objective: Objective, columns: Batch, groups: Array, settings: Settings, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Train `objective` in place on the rows of `columns`, and return the losses after each round.
+
+    Rows with the same number in `groups` are held out together.
+    """
     # Each member holds out different rows, so that together they learn from all of them.
-    n = len(columns[0])
-    holds_out = (rng.permutation(n) // min(max(n // 10, 3), 10_000))[:, None] == np.arange(objective.members)
+    n = groups.max() + 1
+    holds_out = (rng.permutation(n) // min(max(n // 10, 3), 10_000))[groups, None] == np.arange(objective.members)
     columns, rows = [*columns, objective.tensor(holds_out)], np.flatnonzero(holds_out.any(axis=1))
     held_out = [_gather(columns, part) for part in np.array_split(rows, 1 + len(rows) // _CHUNK)]
     batches = Batches(columns, rng)
@@ -41,7 +46,8 @@ def optimise(objective: Objective, columns: Batch, settings: Settings, rng: np.r
             objective,
             criterion=torch.nn.Identity,
             lr=settings.learning_rate,
-            max_epochs=-(-settings.max_epochs * max(batches.per_epoch, 10) // batches.per_round),
+            max_epochs=settings.trial_rounds
+            or -(-settings.max_epochs * max(batches.per_epoch, 10) // batches.per_round),
             iterator_train=lambda batches, **unused: batches,
             train_split=None,
             callbacks=[schedule],
@@ -52,13 +58,13 @@ def optimise(objective: Objective, columns: Batch, settings: Settings, rng: np.r
             net.fit_loop(batches)  # `fit` would swallow Ctrl-C
 
     history = {name: np.array(net.history[:, name]) for name in ("train_loss", "valid_loss")}
-    last = history["train_loss"][-1]
-    if not (last < schedule.first + 10 * objective.n_heads and np.isfinite(history["valid_loss"][-1])):
+    last = history["valid_loss"][-1]
+    if not np.isfinite(last) or history["valid_loss"].min() > schedule.first + 1e3 * objective.n_heads:
         raise RuntimeError(
             f"Training diverged: the loss went from {schedule.first:.3g} to {last:.3g}. "
             f"Lower learning_rate from {settings.learning_rate}."
         )
-    if schedule.cuts == 0:
+    if schedule.cuts == 0 and not settings.trial_rounds:
         warn(f"Training was still improving at max_epochs={settings.max_epochs}. Raise it.", ConvergenceWarning)
     net.optimizer_.flat.copy_(schedule.best)
     return history
@@ -136,7 +142,7 @@ class _Schedule(Callback):
     def on_epoch_end(self, net: _Net, **unused: Any) -> None:
         loss, optimizer = self._held_out_loss(net), net.optimizer_
         net.history.record("valid_loss", loss)
-        if not np.isfinite(loss + net.history[-1, "train_loss"]):
+        if not np.isfinite(loss):
             raise _Finished
         self.stalled = 0 if loss < self.lowest - net.module_.least_gain else self.stalled + 1
         if loss < self.lowest:
