@@ -102,11 +102,12 @@ def _blank(model: Any, n: int) -> Any:
     return np.full((n, *model[0].shape), np.nan)
 
 
-def _summarise(steps: list[Any], x: Any) -> tuple[Schema, Any]:
+def summarise(steps: list[Any], x: Any) -> tuple[Schema, Any]:
+    """The schema of raw data, and the data after `steps`."""
     x = at_least_2d(x)
-    return Schema.of(x), through(steps, x)
+    return Schema.of(x, bool(steps) and getattr(steps[0], "_reads_series", False)), through(steps, x)
 
 
 def simulate_through(simulator: BaseSimulator, theta: Any, steps: list[Any]) -> tuple[Schema, Any]:
-    schemas, chunks = zip(*simulator._chunks(theta, simulator.random_state, partial(_summarise, steps)), strict=True)
+    schemas, chunks = zip(*simulator._chunks(theta, simulator.random_state, partial(summarise, steps)), strict=True)
     return reduce(Schema.merge, schemas), _join(list(chunks))

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from sktre._random import Seed
 from sktre._saving import Saved
 from sktre._schema import Schema
-from sktre._steps import at_least_2d, fit_step, is_stateless, simulate_through, through, transform
+from sktre._steps import fit_step, is_stateless, simulate_through, summarise, through, transform
 from sktre._validation import Array, as_indexable, as_theta, brief, column_names
 from sktre.prior import Prior
 from sktre.simulator import BaseSimulator
@@ -218,8 +218,8 @@ class Pipeline(Saved, pipeline.Pipeline):
         steps = self._transformers
         count = next((i for i, step in enumerate(steps) if not is_stateless(step)), len(steps))
         if x is not None:
-            x = at_least_2d(as_indexable(x, "x"))
-            return Schema.of(x), through(steps[:count], x), steps[count:]
+            schema, x = summarise(steps[:count], as_indexable(x, "x"))
+            return schema, x, steps[count:]
         if self._simulator is None:
             raise ValueError("x is required, since the first step is not a simulator. Call fit(theta, x).")
         simulate = memory.cache(simulate_through) if isinstance(self._simulator.random_state, int) else simulate_through

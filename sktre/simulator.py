@@ -5,22 +5,20 @@ bits do not depend on the number of workers, and the folds of a search do not re
 """
 
 import hashlib
-import pickle
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.parallel import Parallel, delayed
 
+from sktre._functions import preserve, revive
 from sktre._progress import progress_bar
 from sktre._random import Seed, entropy, stream
 from sktre._saving import Saved
-from sktre._validation import Array, as_numbers, as_rows, as_theta, join_rows, warn
+from sktre._validation import Array, as_numbers, as_rows, as_theta, join_rows
 
 
 class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -78,6 +76,18 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
 
     def _simulate_chunk(self, theta: Array, rng: np.random.Generator) -> Any:
         raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        attributes = state["attributes"]
+        state["functions"] = {
+            name: preserve(attributes.pop(name)) for name in list(attributes) if callable(attributes[name])
+        }
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.__dict__.update({name: revive(stored, name) for name, stored in state["functions"].items()})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -164,15 +174,6 @@ class Simulator(BaseSimulator):
             return True
         return False
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state["attributes"]["function"] = _preserve(self.function)
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self.function = _revive(state["attributes"]["function"])
-
 
 def _stack_runs(runs: list[Any]) -> Any:
     """Rows from single runs. A run that failed may be a bare NaN, whatever shape the others have."""
@@ -181,30 +182,3 @@ def _stack_runs(runs: list[Any]) -> Any:
     rows = [as_numbers(run, "The simulator's output") for run in runs]
     shape = max((row.shape for row in rows), key=len)
     return join_rows([(np.full(shape, row) if not row.ndim and np.isnan(row) else row)[None] for row in rows])
-
-
-def _preserve(function: Callable[[Array, np.random.Generator], Any]) -> dict[str, Any]:
-    """pickle cannot store a lambda, and stores a notebook's function by a name that is soon gone."""
-    try:
-        return {"python": sys.version_info[:2], "pickle": cloudpickle.dumps(function)}
-    except (pickle.PicklingError, TypeError) as error:
-        warn(f"The simulator's function cannot be pickled ({error}), so it is left out.")
-        return {"error": str(error)}
-
-
-def _revive(stored: dict[str, Any]) -> Callable[[Array, np.random.Generator], Any]:
-    """The stored function. The posterior does not need it, so a model opens even where it cannot."""
-    if "error" in stored:
-        reason = stored["error"]
-    elif stored["python"] != sys.version_info[:2] and b"CodeType" in stored["pickle"]:  # foreign byte code can crash
-        reason = "it was saved under Python {}.{}".format(*stored["python"])
-    else:
-        try:
-            return pickle.loads(stored["pickle"])
-        except (ImportError, AttributeError) as error:
-            reason = str(error)
-
-    def missing(theta: Array, rng: np.random.Generator) -> Any:
-        raise RuntimeError(f"The simulator's function was not restored: {reason}. Set `function` again.")
-
-    return missing

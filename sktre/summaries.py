@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from sktre._saving import Saved
+from sktre._series import unpadded
 from sktre._validation import Array, Rows, as_rows, finite_rows, name_rows
 
 Features = Iterator[tuple[str, Array]]  # names, each with one value per series
@@ -15,6 +16,8 @@ Features = Iterator[tuple[str, Array]]  # names, each with one value per series
 MIN_LENGTH = 10
 _BATCH_VALUES = 50_000  # a few float32 arrays of this size fit in the cache
 _FLOOR = 1e-6  # added under logarithms and fraction bars, so that ties and constant series stay finite
+
+_HARMLESS_GAPS = 0.1  # a smaller share widens a posterior by under 5%, so a model that met none may take it
 
 _LEVELS = (0, 0.005, 0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 0.94, 0.98, 0.995, 1)
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -26,7 +29,11 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
     """Turn series of any length into a fixed number of features. There is nothing to fit.
 
     `mean` and `median` are in the units of the series, and `log_sd` and `log_spread` are logarithms of
-    scales. No other feature depends on the units. A series with NaN or infinity gives a row of NaN.
+    scales. No other feature depends on the units.
+
+    NaN at either end of a series is padding, and changes nothing. NaN inside is a gap: the values keep their
+    times, and each lag uses the pairs that are complete. A series with infinity, or with nearly nothing but NaN,
+    gives a row of NaN.
 
     Parameters
     ----------
@@ -46,6 +53,8 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
     1         2.4   5.0
     """
 
+    _reads_series = True  # tells a Pipeline that trailing NaN is no part of a row's length
+
     def __init__(self, *, increments: bool = False) -> None:
         self.increments = increments
 
@@ -56,13 +65,12 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
     def transform(self, x: Any) -> Array:
         """Features `(n, n_features)` of `x`: a table with one series per row, or a list of series."""
         series = _as_series(x)
-        lengths = np.where(finite_rows(series), [len(row) for row in series], 0)
-        if (short := (lengths > 0) & (lengths < MIN_LENGTH)).any():
+        if (short := np.array([len(row) < MIN_LENGTH and np.isfinite(row).all() for row in series])).any():
             raise ValueError(
-                f"A series needs at least {MIN_LENGTH} values, but x has as few as {lengths[short].min()} in "
-                f"{name_rows(short)}. Each row is one series: pass a single series as [series]."
+                f"A series needs at least {MIN_LENGTH} values, but x has fewer in {name_rows(short)}. "
+                "Each row is one series: pass a single series as [series]."
             )
-        parts = [(rows, self._table(np.array([series[row] for row in rows]))) for rows in _batches(lengths)]
+        parts = [(rows, self._table(values, times)) for rows, values, times in _batches(series)]
         features = np.full((len(series), parts[0][1].shape[1] if parts else len(self._names())), np.nan)
         for rows, table in parts:
             features[rows] = table
@@ -73,19 +81,20 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
         return np.array(self._names(), dtype=object)
 
     def _names(self) -> list[str]:
-        return [name for name, _ in self._features(np.zeros((1, MIN_LENGTH)))]
+        return [name for name, _ in self._features(np.zeros((1, MIN_LENGTH)), _Times(np.ones(MIN_LENGTH, bool)))]
 
-    def _table(self, x: Array) -> Array:
-        return np.array([values for _, values in self._features(x)]).T
+    def _table(self, x: Array, times: "_Times") -> Array:
+        return np.array([values for _, values in self._features(x, times)]).T
 
-    def _features(self, x: Array) -> Features:
+    def _features(self, x: Array, times: "_Times") -> Features:
         if not isinstance(self.increments, bool | np.bool_):
             raise ValueError(f"increments must be True or False; got {self.increments!r}.")
         z, mean, sd = _standardise(x)
-        yield "log_length", np.full(len(x), np.log(x.shape[1]))
-        yield from _value_features(z, mean, sd)
+        yield "log_length", np.full(len(x), np.log(len(times.seen)))
+        yield "gaps", np.full(len(x), max(1 - times.seen.mean() - _HARMLESS_GAPS, 0))
+        yield from _value_features(z, times, mean, sd)
         if self.increments:
-            yield from _increment_features(z)
+            yield from _increment_features(z, times)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -105,12 +114,43 @@ def _as_series(x: Any) -> Rows:
     return series
 
 
-def _batches(lengths: Array) -> Iterator[Array]:
-    """Row numbers, in cache-sized groups of one length. A length of zero marks a row to skip."""
-    for length in np.unique(lengths[lengths > 0]):
-        rows = np.flatnonzero(lengths == length)
-        size = max(1, _BATCH_VALUES // length)
-        yield from np.split(rows, range(size, len(rows), size))
+class _Times:
+    """Which times of a series have a value."""
+
+    def __init__(self, seen: Array) -> None:
+        self.seen, self.column, self.is_complete = seen, seen.cumsum() - 1, bool(seen.all())
+
+    def pairs(self, z: Array, lag: int) -> tuple[Array, Array]:
+        """The later and the earlier values `lag` apart, or at the nearest lag that the series has pairs for."""
+        lag = min(lag, len(self.seen) // 2)
+        if self.is_complete:
+            return z[:, lag:], z[:, :-lag]
+        for near in sorted(range(1, min(2 * lag + 64, len(self.seen))), key=lambda other: abs(other - lag)):
+            if len(first := np.flatnonzero(self.seen[:-near] & self.seen[near:])) > 1:
+                return z.take(self.column[first + near], axis=1), z.take(self.column[first], axis=1)
+        return z[:, 1:], z[:, :-1]
+
+
+def _batches(series: Rows) -> Iterator[tuple[list[int], Array, _Times]]:
+    """Row numbers and their values, in cache-sized groups with the same times. Unusable rows are skipped."""
+    groups: dict[tuple[int, bytes], list[tuple[int, Array]]] = {}
+    for number, (row, is_finite) in enumerate(zip(series, finite_rows(series), strict=True)):
+        gaps = b""
+        if not is_finite:
+            missing = np.isnan(row := unpadded(row))
+            if np.isinf(row).any() or (~missing).sum() < MIN_LENGTH:
+                continue
+            gaps = missing.tobytes() if missing.any() else b""
+        groups.setdefault((len(row), gaps), []).append((number, row))
+    for (length, gaps), members in groups.items():
+        times, size = _Times(~np.frombuffer(gaps or bytes(length), bool)), max(1, _BATCH_VALUES // length)
+        for first in range(0, len(members), size):
+            numbers, rows = zip(*members[first : first + size], strict=True)
+            yield (
+                list(numbers),
+                np.array(rows) if times.is_complete else np.array(rows).compress(times.seen, axis=1),
+                times,
+            )
 
 
 def _standardise(x: Array) -> tuple[Array, Array, Array]:
@@ -125,7 +165,7 @@ def _standardise(x: Array) -> tuple[Array, Array, Array]:
     return z.astype(np.float32) / sd.astype(np.float32)[:, None], x[:, 0] + unit * mean, unit * sd
 
 
-def _value_features(z: Array, mean: Array, sd: Array) -> Features:
+def _value_features(z: Array, times: _Times, mean: Array, sd: Array) -> Features:
     """The marginal law and the autocorrelation."""
     ordered = np.sort(z, axis=1)
     median = (ordered[:, z.shape[1] // 2] + ordered[:, (z.shape[1] - 1) // 2]) / 2
@@ -145,14 +185,14 @@ def _value_features(z: Array, mean: Array, sd: Array) -> Features:
     for name, values in (("variogram", z), ("robust_variogram", squashed - _mean(squashed)[:, None])):
         variance = _mean_product(values, values) + _FLOOR
         for lag in _LAGS:
-            change = np.subtract(*_pairs(values, lag))
+            change = np.subtract(*times.pairs(values, lag))
             yield f"{name}_{lag}", _log(_mean_product(change, change) / (2 * variance))  # log(1 − ρ)
 
 
-def _increment_features(z: Array) -> Features:
+def _increment_features(z: Array, times: _Times) -> Features:
     """The law of the increments, and how they depend on the level."""
     for lag in _LAGS[:-2]:
-        later, earlier = _pairs(z, lag)
+        later, earlier = times.pairs(z, lag)
         size = np.abs(later - earlier)
         for level, band in _band_means(np.sort(size, axis=1), _STEP_LEVELS if lag == 1 else _INCREMENT_LEVELS):
             yield f"increments_{lag}_to_{level}", _log(band)
@@ -162,12 +202,6 @@ def _increment_features(z: Array) -> Features:
                 f"asymmetry_{lag}_{power}",
                 np.arcsinh(_mean_product(weight, middle) / (_mean(weight) + _FLOOR)),
             )
-
-
-def _pairs(z: Array, lag: int) -> tuple[Array, Array]:
-    """The later and the earlier values `lag` apart, or half the series apart if it is too short for that."""
-    lag = min(lag, z.shape[1] // 2)
-    return z[:, lag:], z[:, :-lag]
 
 
 def _band_means(ordered: Array, levels: Sequence[float]) -> Iterator[tuple[float, Array]]:

@@ -25,9 +25,9 @@ def test_page_runs(page, tmp_path, monkeypatch):
 
 def test_the_demo_saves_a_figure_and_a_model(tmp_path, capsys):
     el_nino.main(str(tmp_path), "1500")
-    assert "sigma" in capsys.readouterr().out
+    assert "skew" in capsys.readouterr().out
     assert (tmp_path / "el_nino.png").stat().st_size > 10_000
-    assert "sigma" in joblib.load(tmp_path / "el_nino.joblib").parameter_names_
+    assert "skew" in joblib.load(tmp_path / "el_nino.joblib").parameter_names_
 
 
 @pytest.mark.parametrize(("separator", "spelling"), [(",", "%Y-%m-%d"), (";", "%d/%m/%Y"), ("\t", "%m/%d/%Y")])

@@ -48,14 +48,25 @@ def test_what_is_not_a_table_of_series_is_refused(x):
         features(x)
 
 
-@pytest.mark.parametrize("gap", [np.nan, np.inf])
-def test_a_series_with_a_gap_gives_a_row_of_nan(gap):
+def test_a_failed_run_gives_a_row_of_nan():
     x = SERIES[:, :100].copy()
-    x[1, 40] = gap
-    table = features(x).to_numpy()
-    assert np.isnan(table[1]).all()
-    assert table[::2] == pytest.approx(features(x[::2]).to_numpy())
-    assert features(x[1:2]).shape == (1, table.shape[1])
+    x[1, 40], x[2, 5:] = np.inf, np.nan
+    assert np.isnan(features(x).to_numpy()).all(axis=1).tolist() == [False, True, True]
+
+
+def test_gaps_keep_their_place_in_time():
+    x = np.where(np.random.default_rng(1).random(SERIES.shape) < 0.5, np.nan, SERIES)
+    table = features(x).mean()
+    assert [table[f"variogram_{lag}"] for lag in (1, 4)] == pytest.approx(np.log(1 - 0.8 ** np.array([1, 4])), abs=0.05)
+    assert table["gaps"] == pytest.approx(0.4, abs=0.01)
+    x[:, ::2] = np.nan  # no pair at lag 1
+    assert np.isfinite(features(x).to_numpy()).all()
+
+
+@given(st.integers(0, 30), st.integers(0, 30))
+def test_padding_changes_nothing(before, after):
+    padded = np.pad(SERIES[:, :100], ((0, 0), (before, after)), constant_values=np.nan)
+    assert np.array_equal(features(padded), features(SERIES[:, :100]))
 
 
 def test_the_default_features_lead_the_full_set():

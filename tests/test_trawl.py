@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -38,19 +40,64 @@ def test_bad_input_is_refused(simulator, theta, message):
         simulator.simulate([theta])
 
 
+def linear(lags, reach):
+    return np.maximum(1 - lags / reach, 0)
+
+
+# Each autocorrelation with its parameters and its formula, and each marginal with its law by another route.
+ACFS = [
+    ("exponential", [0.3], lambda h: np.exp(-0.3 * h)),
+    ("sup_ig", [4, 2], lambda h: np.exp(2 * (1 - np.sqrt(1 + h / 8)))),
+    ("gamma", [2, 0.3], lambda h: (1 + h / 2) ** -0.3),
+    (linear, [6], lambda h: max(1 - h / 6, 0)),
+]
+MARGINALS = [
+    ("gaussian", [3, 2], stats.norm(3, 2)),
+    ("poisson", [2.5], stats.poisson(2.5)),
+    ("poisson", [1e6], stats.poisson(1e6)),
+    ("negative_binomial", [3, 0.2], stats.nbinom(3, 0.2)),
+    ("gamma", [0.4, 1e-20], stats.gamma(0.4, scale=1e-20)),
+    ("gamma", [60, 2], stats.gamma(60, scale=2)),
+    ("inverse_gaussian", [2, 3], stats.invgauss(2 / 3, scale=3)),
+    ("variance_gamma", [1, 2**0.5, 0.5**0.5, 0], stats.laplace(1)),
+    ("variance_gamma", [0, 5, 0.4, -0.6], None),
+    ("nig", [0.5, 1.2, 2], None),
+    ("scale_free_nig", [0.75e9, 0.625e9, 5**-0.5, 0.6], stats.norminvgauss(5, 3, scale=1e9)),
+]
+
+
 @pytest.mark.parametrize("method", ["jumps", "slices"])
-@pytest.mark.parametrize("theta", [[12, 18, 0.5, 1.2, 2], [2, 1, -3, 0.8, -4], [3, 9, 0, 5, 0]])
-def test_law_and_autocorrelation_at_the_first_middle_and_last_time(method, theta):
-    simulator, times = TrawlSimulator(length=21, method=method), [0, 10, 20]
-    x, law = simulator.simulate(np.tile(theta, (3000, 1)), random_state=0), simulator.marginal_law(theta)
-    reference = law.rvs(100_000, random_state=0)
-    for t in times:
-        assert stats.ks_2samp(x[:, t], reference).pvalue > 1e-3
-    for t, lag in (0, 1), (10, 3), (19, 1), (0, 20):
-        products = (x[:, t] - law.mean()) * (x[:, t + lag] - law.mean()) / law.var()
-        rho = simulator.autocorrelation(theta, lag).item()
-        error = np.sqrt((law.stats("k") * rho + 1 + rho**2) / len(x))
-        assert products.mean() == pytest.approx(rho, abs=4 * error)
+@pytest.mark.parametrize(("acf", "marginal"), [(ACFS[(i + j) % 4], m) for i, m in enumerate(MARGINALS) for j in (0, 2)])
+def test_law_and_autocorrelation_at_the_first_middle_and_last_time(method, acf, marginal):
+    simulator, theta = TrawlSimulator(acf[0], marginal[0], 15, method=method, time_step=0.5), acf[1] + marginal[1]
+    x, law = simulator.simulate(np.tile(theta, (2000, 1)), random_state=0), marginal[2] or simulator.marginal_law(theta)
+    assert simulator.marginal_law(theta).stats("mvsk") == pytest.approx(law.stats("mvsk"))
+    assert x.min() >= law.support()[0]
+    assert (x.dtype.kind == "i") == hasattr(law.dist, "pmf")
+    reference = law.rvs(30_000, random_state=0)
+    for t in 0, 7, 14:
+        assert stats.ks_2samp(x[:, t], reference, method="asymp").pvalue > 1e-4
+    for t, lag in (0, 1), (7, 3), (13, 1), (0, 14):
+        rho, changes = acf[2](lag / 2), (x[:, t + lag] - x[:, t]) ** 2 / (2 * law.var())
+        assert simulator.autocorrelation(theta, lag / 2) == pytest.approx(rho)
+        error = np.sqrt((law.stats("k") * (1 - rho) / 2 + 2 * (1 - rho) ** 2 + 1e-12) / len(x))
+        assert changes.mean() == pytest.approx(1 - rho, abs=4 * error)
+
+
+@pytest.mark.parametrize("marginal", ["variance_gamma", "scale_free_nig"])
+@pytest.mark.parametrize(("tail", "skew"), [(0.6, -0.5), (0.03, 0.9)])
+def test_the_shaped_laws_have_their_mean_and_sd_and_a_density(marginal, tail, skew):
+    law, grid = TrawlSimulator("exponential", marginal).marginal_law([1, 3, 2, tail, skew]), np.linspace(-27, 23, 2001)
+    density = law.pdf(grid)
+    assert [np.trapezoid(density * grid**k, grid) for k in range(3)] == pytest.approx([1, 3, 13], abs=2e-3)
+    assert law.cdf(4) == pytest.approx(np.trapezoid(density[:1241], grid[:1241]), abs=1e-3)
+
+
+def test_an_autocorrelation_that_no_trawl_has_is_refused():
+    simulator = TrawlSimulator(lambda lags, rate: np.exp(-rate * lags**2), "poisson", 20)
+    assert pickle.loads(pickle.dumps(simulator)).parameter_names == ["acf_rate", "rate"]
+    with pytest.raises(ValueError, match="convex"):
+        simulator.simulate([[0.1, 1]])
 
 
 @pytest.mark.parametrize(
@@ -61,7 +108,7 @@ def test_law_and_autocorrelation_at_the_first_middle_and_last_time(method, theta
 def test_jumps_and_slices_have_the_same_summaries(theta):
     rows, summary = np.tile(theta, (1500, 1)), SeriesSummary(increments=True)
     jumps, slices = (
-        summary.transform(TrawlSimulator(length=60, method=method).simulate(rows, random_state=seed))[:, 1:]
+        summary.transform(TrawlSimulator(length=60, method=method).simulate(rows, random_state=seed))[:, 2:]
         for seed, method in enumerate(["jumps", "slices"])
     )
     assert stats.ttest_ind(jumps, slices).pvalue.min() * jumps.shape[1] > 1e-3

@@ -4,52 +4,29 @@ import sys
 from pathlib import Path
 
 import joblib
-import matplotlib.pyplot as plt
-from scipy import stats
+from matplotlib import pyplot
 from statsmodels.datasets import elnino
 
-from sktre import CalibratedRatio, ChebyshevPosteriorSampler, Pipeline, Prior, TelescopingRatioEstimator
 from sktre.plots import CornerDisplay, SeriesDisplay
-from sktre.summaries import SeriesSummary
-from sktre.trawl import TrawlSimulator
+from sktre.trawl import fit_trawl
 
 
-def main(folder: str = "output", n_series: str = "20000") -> None:
+def main(folder: str = "output", n_series: str = "30000") -> None:
     months = elnino.load().data.drop(columns="YEAR")
     anomalies = (months - months.mean()).to_numpy().ravel()  # in °C
 
-    prior = Prior(
-        {
-            "gamma": stats.uniform(5, 15),
-            "eta": stats.uniform(5, 20),
-            "mu": stats.uniform(-1, 2),
-            "sigma": stats.uniform(0.5, 1.5),
-            "beta": stats.uniform(-5, 10),
-        }
-    )
-    simulator = TrawlSimulator(acf="sup_ig", marginal="nig", length=len(anomalies), n_jobs=-1, random_state=0)
-    model = Pipeline(
-        [
-            ("simulate", simulator),
-            ("summarize", SeriesSummary()),
-            (
-                "posterior",
-                ChebyshevPosteriorSampler(CalibratedRatio(TelescopingRatioEstimator(prior, random_state=0))),
-            ),
-        ]
-    )
-    model.fit(prior.sample(int(n_series), random_state=0))
+    model = fit_trawl(anomalies, n_simulations=int(n_series), n_jobs=-1, random_state=0)
     print(model.describe(anomalies).round(3))
 
-    figure = plt.figure(figsize=(13, 7.5), layout="constrained")
+    figure = pyplot.figure(figsize=(13, 7.5), layout="constrained")
     left, right = figure.subfigures(1, 2, width_ratios=(3, 2))
-    CornerDisplay.from_estimator(model, anomalies, ax=left.subplots(5, 5))
+    CornerDisplay.from_estimator(model, anomalies, ax=left.subplots(6, 6))
     series = SeriesDisplay.from_estimator(model, anomalies, max_lag=24, ax=right.subplots(2))
     series.ax_[0].set_xlabel("lag in months")
     series.ax_[1].set_xlabel("anomaly in °C")
 
     Path(folder).mkdir(exist_ok=True)
-    figure.savefig(Path(folder) / "el_nino.png", dpi=110)
+    figure.savefig(Path(folder) / "el_nino.png", dpi=80)
     joblib.dump(model, Path(folder) / "el_nino.joblib")
     print(f"Saved el_nino.png and el_nino.joblib in {folder}/")
 

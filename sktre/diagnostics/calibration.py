@@ -142,7 +142,7 @@ def survey(subject: Subject, n_samples: int, rng: np.random.Generator, with_dens
             result.prior_level[rows] = prior_levels(subject, draws[:, :100]).mean(axis=1)
             if with_density:
                 x = _safe_indexing(subject.x, rows)
-                depth = -subject.posterior.log_prob(np.concatenate([truth, draws], axis=1), x, np.float32)
+                depth = -subject.posterior.relative_log_prob(np.concatenate([truth, draws], axis=1), x)
                 result.credibility[rows] = _rank(depth[:, :1], depth[:, 1:], _TIE, rng)
             bar.update(len(draws))
     return result

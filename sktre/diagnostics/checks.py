@@ -99,7 +99,7 @@ def _bias_finding(ranks: Array, names: list[str]) -> Finding:
 def _information_finding(subject: Subject, metrics: pd.DataFrame | None) -> Finding:
     # Whatever its prior, a posterior that uses x prefers the θ that produced x to another one.
     pairs = np.stack([subject.theta, np.roll(subject.theta, len(subject.theta) // 2, axis=0)], axis=1)
-    own, other = subject.posterior.log_prob(pairs, subject.x, np.float32).clip(min=-1e300).T
+    own, other = subject.posterior.relative_log_prob(pairs, subject.x).clip(min=-1e300).T
     preference = np.clip(own - other, -5, 5)
     gain = None if metrics is None else metrics["S"].iloc[-1]
     measured = "" if gain is None else f" (S = {gain:.2f} nats)"

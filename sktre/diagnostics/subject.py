@@ -33,7 +33,7 @@ class PublicPosterior:
                 n_samples,
             )
 
-    def log_prob(self, theta: Array, x: Any, dtype: type = np.float64) -> Array:
+    def relative_log_prob(self, theta: Array, x: Any) -> Array:
         return self._by_row(self.estimator.log_prob, theta, x)
 
     def log_ratios(self, theta: Array, x: Any, per_factor: bool) -> Array:

@@ -108,7 +108,7 @@ class CalibratedRatio(Wrapper):
         theta, rows = estimator._theta(theta), estimator._features(x, "x")
         if (prior := estimator._posterior.space.prior) is not None:
             check_drawn_from(prior, theta, rows)
-        schema, good = Schema.of(x), finite_rows(rows)
+        schema, good = Schema.of(x, estimator.schema_.is_series), finite_rows(rows)
         if good.sum() < _MIN_ROWS:
             raise ValueError(f"Calibration needs at least {_MIN_ROWS} runs that did not fail; got {good.sum()}.")
         held_out = [(estimator._posterior, theta[good], rows[good])]

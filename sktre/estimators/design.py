@@ -4,6 +4,8 @@ The tests compare ranks with those of the prior's own draws. Designs that are mo
 such as Sobol points or a Latin hypercube, pass them all the more easily.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
@@ -20,7 +22,7 @@ _HINT = (
 )
 
 
-def check_drawn_from(prior: Prior, theta: Array, x: Array) -> None:
+def check_drawn_from(prior: Prior, theta: Array, x: Any) -> None:
     if (outside := prior.log_prob(theta) == -np.inf).any():
         where = ""
         for j, (name, marginal) in enumerate(zip(prior.names, prior.marginals, strict=False)):
@@ -31,11 +33,9 @@ def check_drawn_from(prior: Prior, theta: Array, x: Array) -> None:
     draws = prior.sample(min(max(4 * len(theta), 2000), 2 * _MOST_ROWS), random_state=np.random.default_rng(0))
     misfit = _misfit(theta, draws)
     first, second = np.unravel_index(misfit.argmax(), misfit.shape)
-    may_be_swapped = misfit.max() > _SWAP_LIMIT and x.shape == theta.shape and finite_rows(x).all()
+    may_be_swapped = misfit.max() > _SWAP_LIMIT and getattr(x, "shape", None) == theta.shape and finite_rows(x).all()
     if may_be_swapped and _misfit(x, draws).max() < min(misfit.max() - 2, _SWAP_LIMIT):
-        raise ValueError(
-            "theta was not drawn from the prior, but x could have been. Are the arguments of fit(theta, x) swapped?"
-        )
+        raise ValueError(f"theta was not drawn from the prior, but x could have been: are they swapped? {_HINT}")
     if misfit.max() > _LIMIT:
         if first == second:
             given, expected = (

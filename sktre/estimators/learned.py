@@ -3,7 +3,7 @@
 from typing import Any
 
 from sktre._schema import Schema
-from sktre._validation import Array, as_numbers, as_theta, is_plain_array, is_ragged, warn
+from sktre._validation import Array, as_theta, warn
 from sktre.estimators.base import PosteriorEstimator
 from sktre.factors.space import Space
 from sktre.factors.typical import TypicalSet
@@ -68,17 +68,6 @@ class LearnedEstimator(PosteriorEstimator):
 
 def theta_in(space: Space, theta: Any) -> Array:
     return as_theta(theta, space.names if space.is_named else None, len(space.names))
-
-
-def numeric_rows(x: Any, name: str) -> Array:
-    """`x` as an array with at least two axes."""
-    if is_ragged(x):
-        raise ValueError(
-            f"The rows of {name} differ in length. Summarise them first, for example with "
-            "sktre.summaries.SeriesSummary in a sktre.Pipeline."
-        )
-    rows = x if is_plain_array(x) else as_numbers(x, name)
-    return rows.reshape(-1, 1) if rows.ndim < 2 else rows
 
 
 def warn_of_failed_runs(n_failed: int, n: int) -> None:

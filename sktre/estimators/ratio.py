@@ -25,6 +25,7 @@ class RatioEstimator(TrainedEstimator):
         prior: Any,
         *,
         classifier: Any = None,
+        embedding: Any = None,
         width: int | None = None,
         learning_rate: float = 0.01,
         max_epochs: int = 500,
@@ -33,6 +34,7 @@ class RatioEstimator(TrainedEstimator):
     ) -> None:
         self.prior = prior
         self.classifier = classifier
+        self.embedding = embedding
         self.width = width
         self.learning_rate = learning_rate
         self.max_epochs = max_epochs

@@ -28,6 +28,9 @@ class TelescopingRatioEstimator(TrainedEstimator):
         unconstrained and trains it by binary cross-entropy, as the method was published.
     classifier : scikit-learn or skorch classifier, optional
         Takes the place of the network. It is cloned per block, and sees the standardised columns (θ_≤i, x).
+    embedding : torch.nn.Module, optional
+        A learned summary, trained with the factors, from a batch of standardised rows to `(n, n_features)`.
+        With one, `x` may be a list of rows of unequal length. `sktre.embeddings` has two.
     width : int, optional
         Units in each layer. By default it follows the number of simulations.
     n_components : int, default=8
@@ -69,6 +72,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
         blocks: Any = None,
         head: str = "mixture",
         classifier: Any = None,
+        embedding: Any = None,
         width: int | None = None,
         n_components: int = 4,
         learning_rate: float = 0.01,
@@ -80,6 +84,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
         self.blocks = blocks
         self.head = head
         self.classifier = classifier
+        self.embedding = embedding
         self.width = width
         self.n_components = n_components
         self.learning_rate = learning_rate

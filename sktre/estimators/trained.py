@@ -3,13 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from sktre._random import Seed, stream
 from sktre._schema import Schema
-from sktre._validation import Array, as_theta, column_names, finite_rows
+from sktre._series import unpadded
+from sktre._validation import Array, Rows, as_rows, as_theta, column_names, finite_rows, is_plain_array
 from sktre.estimators.design import check_drawn_from
-from sktre.estimators.learned import LearnedEstimator, numeric_rows, warn_of_failed_runs
+from sktre.estimators.learned import LearnedEstimator, warn_of_failed_runs
 from sktre.factors.classifier import ClassifierFactors
+from sktre.factors.embedding import Embedded
 from sktre.factors.line import Factors
 from sktre.factors.scaling import ColumnScaler
 from sktre.factors.settings import Settings
@@ -21,43 +24,59 @@ from sktre.prior import Prior
 
 MIN_SIMULATIONS = 10
 _PRIOR_DRAWS = 10_000
+_TYPICAL_ROWS = 20_000
 
 
 class TrainedEstimator(LearnedEstimator):
     prior: Any
     classifier: Any
+    embedding: Any
     random_state: Seed
 
     space_: Space
     factors_: Factors
     prior_factors_: Factors | None
+    embedding_: Embedded | None
     typical_: TypicalSet
 
     def fit(self, theta: Any, x: Any) -> Self:
         """Learn from simulations: row i of `x` was simulated at row i of `theta`, a draw from the prior."""
         settings = self._settings()
-        prior, names, rows = as_prior(self.prior), column_names(theta), numeric_rows(x, "x")
+        prior, names, rows = as_prior(self.prior), column_names(theta), self._numeric(x, "x")
         theta = _check_theta(prior, theta, rows)
         succeeded = _check_runs(theta, rows)
         if prior is not None:
             check_drawn_from(prior, theta, rows)
         space = Space.build(prior, theta, names, self._blocks())
         z, rng = space.to_standard(theta)[0], stream(self.random_state, "telescope")
-        good_z, good_rows = (z, rows) if succeeded.all() else (z[succeeded], rows[succeeded])
+        good_z, features = (z, rows) if succeeded.all() else (z[succeeded], _safe_indexing(rows, succeeded))
 
-        scaler = ColumnScaler.fit(good_rows.reshape(len(good_rows), -1))
-        factors, history = fit_factors(self.classifier, space, good_z, good_rows, scaler, settings, rng)
+        embedded, scaler = None, None
+        factors: Factors
+        if self.embedding is None:
+            scaler = ColumnScaler.fit(features.reshape(len(features), -1))
+            factors, history = fit_factors(self.classifier, space, good_z, features, scaler, settings, rng)
+        elif self.classifier is None:
+            from sktre.factors.fitting import train_with_embedding
+
+            embedded, factors, history = train_with_embedding(space, good_z, features, self.embedding, settings, rng)
+            features = embedded(features[:_TYPICAL_ROWS])
+        else:
+            raise ValueError(
+                "An embedding is trained with sktre's own network. Pass embedding or classifier, not both."
+            )
         prior_factors = None
         if prior is None or (prior.joint is not None and len(space.ends) > 1):
             z = z if prior is None else space.to_standard(prior.sample(_PRIOR_DRAWS, rng))[0]
             prior_factors = fit_density(None, space, z, Settings(device=settings.device), rng)
-        typical = TypicalSet.fit(good_rows, scaler)
-        warn_of_failed_runs(len(rows) - len(good_rows), len(rows))
+        typical = TypicalSet.fit(features, scaler)
+        warn_of_failed_runs(len(rows) - len(good_z), len(rows))
 
         # Nothing is stored before this point, so a fit that fails leaves the last one whole.
-        self.schema_, self.typical_ = Schema.of(x if column_names(x) else rows), typical
+        self.schema_ = Schema.of(x if column_names(x) else rows, self._reads_series)
+        self.embedding_, self.typical_ = embedded, typical
         self.space_, self.factors_, self.prior_factors_ = space, factors, prior_factors
-        self.history_, self.n_failed_ = history, len(rows) - len(good_rows)
+        self.history_, self.n_failed_ = history, len(rows) - len(good_z)
         return self
 
     @property
@@ -70,10 +89,28 @@ class TrainedEstimator(LearnedEstimator):
         return self.typical_
 
     def _features(self, x: Any, name: str) -> Array:
-        return numeric_rows(x, name)
+        rows = self._numeric(x, name)
+        return rows if self.embedding_ is None else self.embedding_(rows)
+
+    @property
+    def _reads_series(self) -> bool:
+        return getattr(self.embedding, "takes_lengths", False)
+
+    def _numeric(self, x: Any, name: str) -> Any:
+        """`x` as an array with at least two axes or, for an embedding, as a list of unequal rows."""
+        rows = x if is_plain_array(x) else as_rows(x, name)
+        if isinstance(rows, list) and self.embedding is None:
+            raise ValueError(
+                f"The rows of {name} differ in length. Pass an embedding, or summarise them first, "
+                "for example with sktre.summaries.SeriesSummary in a sktre.Pipeline."
+            )
+        rows = rows if isinstance(rows, list) or rows.ndim > 1 else rows.reshape(-1, 1)
+        if self._reads_series and len(rows) and rows[0].ndim == 1 and not finite_rows(rows).all():
+            return [row if np.isnan(row).all() else unpadded(row) for row in rows]
+        return rows
 
     def _feature_names(self) -> list[str] | None:
-        return list(self.schema_.names) if self.schema_.names else None
+        return list(self.schema_.names) if self.schema_.names and self.embedding_ is None else None
 
     def _blocks(self) -> Any:
         raise NotImplementedError
@@ -114,22 +151,22 @@ def as_prior(prior: Any) -> Prior | None:
     return prior if isinstance(prior, Prior) else Prior(prior)
 
 
-def _check_theta(prior: Prior | None, theta: Any, rows: Array) -> Array:
+def _check_theta(prior: Prior | None, theta: Any, rows: Rows) -> Array:
     if prior is None:
         return as_theta(theta)
     try:
         return as_theta(theta, prior.names if prior.is_named else None, len(prior.names))
     except ValueError as error:
-        if rows.shape[1:] == (len(prior.names),):
+        if len(rows) and rows[0].shape == (len(prior.names),):
             raise ValueError(f"{error} x would fit the prior: are the arguments of fit(theta, x) swapped?") from None
         raise
 
 
-def _check_runs(theta: Array, rows: Array) -> Array:
+def _check_runs(theta: Array, rows: Rows) -> Array:
     """Which runs succeeded."""
-    if len(theta) != len(rows) or not rows.size:
+    if len(theta) != len(rows):
         raise ValueError(
-            f"x needs one row of data per row of theta; got shapes {theta.shape} for theta and {rows.shape} for x."
+            f"x needs one row of data per row of theta; got {len(theta):,} rows of theta and {len(rows):,} of x."
         )
     succeeded = finite_rows(rows)
     if succeeded.sum() < MIN_SIMULATIONS:

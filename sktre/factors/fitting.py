@@ -1,13 +1,16 @@
 """From simulations to trained factors: choose a view of x, fit the least-squares start, and train on the rest."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from sktre._validation import Array
+from sktre._random import isolated_global_generators
+from sktre._validation import Array, Rows
 from sktre.factors import mixture, network
 from sktre.factors.axes import DiscreteAxis
+from sktre.factors.embedding import Embedded
 from sktre.factors.features import FeatureView, candidate_views
 from sktre.factors.neural import NetworkFactors, TwoSampleNetwork
 from sktre.factors.objectives import FreeObjective, MixtureObjective, TwoSampleObjective
@@ -42,6 +45,30 @@ def train_factors(
     return _train(space, z, x, views[0] if len(views) == 1 else min(views, key=trial_loss), settings, rng)
 
 
+def train_with_embedding(
+    space: Space, z: Array, x: Rows, module: Any, settings: Settings, rng: np.random.Generator
+) -> tuple[Embedded, NetworkFactors, dict[str, Array]]:
+    """The trained embedding, factors that take its output, and the losses after each round."""
+    with isolated_global_generators(int(rng.integers(2**32))):  # for dropout, and for layers that are built lazily
+        embedded = Embedded.around(module, x)
+        embedded.module.eval()
+        try:
+            n_features = embedded(x[:2]).shape[1]
+        except RuntimeError as error:
+            raise ValueError(f"embedding cannot take rows of shape {x[0].shape}: {error}") from error
+        # The embedding's output changes as it learns, so the start can lean only on the earlier parameters.
+        start, centre = LinearStart.fit(space, lambda rows: np.zeros((len(rows), n_features)), z, [np.arange(len(z))])
+        objective = _objective(space, start, n_features, len(z), settings, rng)
+        objective.embed_with(embedded)
+        values, lengths = embedded.padded(x)
+        history = _optimise(objective.train(), [values, lengths], z, centre, settings, rng)
+    for weight in embedded.module.cpu().eval().parameters():
+        weight.data = weight.data.clone()  # no longer a view of the optimiser's buffer
+    used = np.append(np.ones(n_features - 1, bool), np.ptp(lengths) > 0)  # one length teaches nothing about others
+    view = FeatureView(None, np.arange(n_features), ColumnScaler.identity(used))
+    return embedded, NetworkFactors(settings.is_mixture, view, start, objective.arrays()), history
+
+
 def _train(
     space: Space, z: Array, x: Array, view: FeatureView, settings: Settings, rng: np.random.Generator
 ) -> tuple[NetworkFactors, dict[str, Array]]:
@@ -50,15 +77,33 @@ def _train(
     features = np.empty((len(x), len(view.columns)), np.float32)
     for rows in chunks:
         features[rows] = view(x[rows])
+    objective = _objective(space, start, features.shape[1], len(z), settings, rng)
+    history = _optimise(objective, [features], z, centre, settings, rng)
+    return NetworkFactors(settings.is_mixture, view, start, objective.arrays()), history
 
+
+def _objective(
+    space: Space, start: LinearStart, n_features: int, n_rows: int, settings: Settings, rng: np.random.Generator
+) -> MixtureObjective | FreeObjective:
     kind = MixtureObjective if settings.is_mixture else FreeObjective
     output = mixture.initial_output(settings.n_components) if settings.is_mixture else np.zeros(1)
-    width, members = settings.shape_for(*z.shape)
-    weights = network.initial_weights(features.shape[1], kind.visibility(space), output, width, members, rng)
-    objective = kind(space, start, weights, settings.device)
-    columns = [torch.from_numpy(features).to(settings.device), *map(objective.tensor, objective.targets(z, centre))]
-    history = optimise(objective, columns, _twins(z), settings, rng)
-    return NetworkFactors(settings.is_mixture, view, start, objective.arrays()), history
+    width, members = settings.shape_for(n_rows, len(space.axes))
+    weights = network.initial_weights(n_features, kind.visibility(space), output, width, members, rng)
+    return kind(space, start, weights, settings.device)
+
+
+def _optimise(
+    objective: MixtureObjective | FreeObjective,
+    inputs: list[Array],
+    z: Array,
+    centre: Array,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> dict[str, Array]:
+    columns = [torch.from_numpy(array).to(settings.device) for array in inputs]
+    return optimise(
+        objective, [*columns, *map(objective.tensor, objective.targets(z, centre))], _twins(z), settings, rng
+    )
 
 
 def _twins(rows: Array) -> Array:

@@ -11,6 +11,7 @@ from torch.nn.functional import softplus
 from sktre._validation import Array
 from sktre.factors import mixture, network
 from sktre.factors.axes import LOG_ROOT_2PI, DiscreteAxis
+from sktre.factors.embedding import Embedded
 from sktre.factors.neural import CONTEXT_PER_COORDINATE, context, start_logit
 from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
@@ -25,6 +26,7 @@ class Objective(torch.nn.Module):
     """Maps a batch to the loss of each member on each row, summed over the heads: `(members, rows)`."""
 
     least_gain: float  # a smaller fall of the summed loss is no progress
+    embedded: Embedded | None = None
 
     def __init__(self, weights: network.Weights, device: str) -> None:
         super().__init__()
@@ -33,6 +35,16 @@ class Objective(torch.nn.Module):
         self.weights = {name: torch.nn.Parameter(self.tensor(array)) for name, array in weights.items()}
         self.registered = torch.nn.ParameterList(self.weights.values())
         self.visible = self.weights["head_context"].detach() != 0
+
+    def embed_with(self, embedded: Embedded) -> None:
+        """Train `embedded` too. Batches then begin with padded rows and their lengths, in place of features."""
+        self.embedded, self.embedding = embedded, embedded.module.to(self.device)
+
+    def forward(self, batch: Batch) -> torch.Tensor:
+        return self.losses(batch if self.embedded is None else [self.embedded.forward(*batch[:2]), *batch[2:]])
+
+    def losses(self, batch: Batch) -> torch.Tensor:
+        raise NotImplementedError
 
     def tensor(self, array: Array) -> torch.Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device)
@@ -71,7 +83,7 @@ class MixtureObjective(Objective):
                 columns.append((axis.edges[axis.cell(z[:, [j]]) + np.arange(2)] - centre[:, [j]]) / scale[j])
         return columns
 
-    def forward(self, batch: Batch) -> torch.Tensor:
+    def losses(self, batch: Batch) -> torch.Tensor:
         features, inputs, residual, middle, *cells = batch
         outputs = self.outputs(features, inputs.T)
         raw = outputs.view(len(self.space.axes), self.members, 3, -1, len(features)).permute(2, 3, 0, 1, 4)
@@ -116,7 +128,7 @@ class FreeObjective(Objective):
     def targets(self, z: Array, centre: Array) -> list[Array]:
         return [z, (z - centre - z @ self.start.coupling) / self.start.scale]
 
-    def forward(self, batch: Batch) -> torch.Tensor:
+    def losses(self, batch: Batch) -> torch.Tensor:
         features, z, residual = batch
         # Validation meets the same negatives every time, and more of them, so that its loss is steady.
         rng, repeats = (self.rng, 1) if self.training else (np.random.default_rng(1), 2)
@@ -151,7 +163,7 @@ class TwoSampleObjective(Objective):
         super().__init__(weights, device)
         self.offset, self.gain = float(np.log(share / (1 - share))), 0.5 / min(share, 1 - share)
 
-    def forward(self, batch: Batch) -> torch.Tensor:
+    def losses(self, batch: Batch) -> torch.Tensor:
         features, sign = batch
         logits = self.outputs(features, features.T[:0])[:, 0] + self.offset
         return self.gain * softplus(-sign * logits)

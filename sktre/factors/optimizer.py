@@ -18,12 +18,12 @@ class AveragedMuon:
 
     def __init__(self, squares: list[torch.Tensor], others: list[torch.Tensor], lr: float, weight_decay: float) -> None:
         self.parameters, self.lr = [*squares, *others], lr
-        self.flat = torch.cat([parameter.detach().ravel() for parameter in self.parameters])
+        self.flat = torch.cat([parameter.detach().reshape(-1) for parameter in self.parameters])
         pieces = self.flat.split([parameter.numel() for parameter in self.parameters])
         for parameter, piece in zip(self.parameters, pieces, strict=True):
             parameter.data = piece.view(parameter.shape)
         self.width, self.n_square = squares[0].shape[-1], sum(square.numel() for square in squares)
-        is_matrix = [torch.full_like(p, p.ndim > 1 and p.shape[-1] > 1).ravel() for p in self.parameters]
+        is_matrix = [torch.full_like(p, p.ndim > 1 and p.shape[-1] > 1).reshape(-1) for p in self.parameters]
         self.decay = weight_decay * torch.cat(is_matrix)
         self.average = self.flat.clone()
         self.momentum, self.power = torch.zeros_like(self.flat), torch.zeros_like(self.flat)

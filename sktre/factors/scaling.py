@@ -29,7 +29,7 @@ class ColumnScaler:
     gain: Array
 
     @classmethod
-    def fit(cls, x: Array) -> Self:
+    def fit(cls, x: Array, may_warp: bool = True) -> Self:
         """Choose each column's transformation from the rows `x`, of shape `(n, p)`."""
         sample = x[:: 1 + max(len(x) // 20_000, x.size // 2**24)]
         ranks = np.round(_LEVELS * (len(sample) - 1)).astype(int)
@@ -42,7 +42,7 @@ class ColumnScaler:
         unit[~varies] = 1.0
         straightness = _correlation(quantiles / unit - anchor / unit, scores)
         warped = np.zeros_like(varies)
-        if (heavy := np.flatnonzero(varies & (straightness < _HEAVY))).size:
+        if (heavy := np.flatnonzero(varies & (straightness < _HEAVY) & may_warp)).size:
             best, best_anchor, best_unit = _straightest_warp(quantiles[:, heavy], scores)
             helps = best > straightness[heavy] + 0.02
             chosen = heavy[helps]
@@ -52,6 +52,11 @@ class ColumnScaler:
         values = _warp(np.vstack([sample, quantiles[[0, -1]]]), anchor, unit, warped)
         gain = np.divide(1, values.std(axis=0), out=np.zeros_like(unit), where=varies)
         return cls(anchor, unit, warped, values.mean(axis=0), gain)
+
+    @classmethod
+    def identity(cls, used: Array) -> Self:
+        """Leaves the `used` columns as they are, and makes the others zero."""
+        return cls(0.0 * used, np.ones(len(used)), np.zeros_like(used), 0.0 * used, 1.0 * used)
 
     def take(self, columns: Array) -> "ColumnScaler":
         return ColumnScaler(*(getattr(self, field.name)[columns] for field in fields(self)))

@@ -1,7 +1,7 @@
 """Train the network through skorch: slices of tensors for batches, and a schedule led by held-out rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from typing import Any
 
@@ -22,6 +22,7 @@ _CUTS = 3  # the last one ends the training
 _CHUNK = 2048
 _WEIGHT_DECAY = 7e-4  # per step
 _ROUND_STEPS = (25, 200)
+_EMBEDDED_BATCH = 128  # an embedding's cost is in its rows, not in the steps
 _CUT = 0.35
 _BATCH_PER_ROOT_ROW = 2.7
 
@@ -37,10 +38,17 @@ def optimise(
     n = groups.max() + 1
     holds_out = (rng.permutation(n) // min(max(n // 10, 3), 10_000))[groups, None] == np.arange(objective.members)
     columns, rows = [*columns, objective.tensor(holds_out)], np.flatnonzero(holds_out.any(axis=1))
-    held_out = [_gather(columns, part) for part in np.array_split(rows, 1 + len(rows) // _CHUNK)]
-    batches = Batches(columns, rng)
+    held_out = [
+        _gather(columns, part)
+        for part in np.array_split(rows, 1 + len(rows) // (_CHUNK if objective.embedded is None else _EMBEDDED_BATCH))
+    ]
+    batches = Batches(columns, 1024 if objective.embedded is None else _EMBEDDED_BATCH, rng)
 
-    with _one_thread(), torch.enable_grad(), progress_bar("Training", None, "rounds") as bar:
+    with (
+        _one_thread() if objective.embedded is None else nullcontext(),
+        torch.enable_grad(),
+        progress_bar("Training", None, "rounds") as bar,
+    ):
         schedule = _Schedule(held_out, bar)
         net = _Net(
             objective,
@@ -73,9 +81,9 @@ def optimise(
 class Batches(torch.utils.data.Dataset):
     """An endless shuffled stream of batches, handed out a round at a time. A round is what skorch calls an epoch."""
 
-    def __init__(self, columns: Batch, rng: np.random.Generator) -> None:
+    def __init__(self, columns: Batch, largest: int, rng: np.random.Generator) -> None:
         self.columns, self.rng = columns, rng
-        self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(self)), 32, 1024))
+        self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(self)), 32, largest))
         self.per_epoch = max(1, len(self) // self.size)
         self.per_round = int(np.clip(self.per_epoch, *_ROUND_STEPS))
         self._stream = self._endless()
@@ -105,7 +113,11 @@ class _Net(NeuralNet):
     def initialize_optimizer(self, *unused: Any) -> "_Net":
         named = self.module_.weights
         squares = [weight for name, weight in named.items() if name.endswith("square")]
-        others = [weight for weight in self.module_.parameters() if not any(weight is s for s in squares)]
+        others = [
+            weight
+            for weight in self.module_.parameters()
+            if weight.requires_grad and not any(weight is s for s in squares)
+        ]
         self.optimizer_ = AveragedMuon(squares, others, self.lr, weight_decay=_WEIGHT_DECAY)
         return self
 

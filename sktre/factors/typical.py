@@ -111,7 +111,7 @@ class TypicalSet:
             rows[chunk] = (self.outline.scores(features) > threshold).any(axis=1)
             columns |= (self.outline.excess(features[rows[chunk]]) > threshold[0]).any(axis=0)
             anchor = self.scaler.anchor[constant]
-            differs = np.abs(x[chunk][:, constant] - anchor) > 1e-6 * np.abs(anchor)
+            differs = np.abs(x[chunk][:, constant] - anchor) > 3e-3 * np.abs(anchor)  # lets a length be 1% off
             changed[chunk] = differs.any(axis=1)
             moved[constant] |= differs.any(axis=0)
         # A column that never varied may do so rarely, and a long call would meet that by chance.

@@ -80,13 +80,13 @@ class LearnedPosterior:
         route.report()
         return self.space.from_standard(z)[0], route.efficiency * n_samples
 
-    def log_prob(self, theta: Array, x: Array, dtype: type = np.float64) -> Array:
-        parts = [logits.sum(axis=-1) + log_reference for _, logits, log_reference in self._normalised(theta, x, dtype)]
+    def log_prob(self, theta: Array, x: Array) -> Array:
+        parts = [logits.sum(axis=-1) + log_reference for _, logits, log_reference in self._normalised(theta, x)]
         return np.concatenate(parts)
 
     def information(self, theta: Array, x: Array) -> Array:
         """`(n, m, n_blocks)` terms that sum to `log_prob` less the prior's."""
-        groups = self._normalised(theta, x, np.float64)
+        groups = self._normalised(theta, x)
         return np.concatenate([self._over_prior(theta[rows], logits, True) for rows, logits, _ in groups])
 
     def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
@@ -98,18 +98,28 @@ class LearnedPosterior:
             parts.append(self._over_prior(theta[rows], logits, per_factor))
         return np.concatenate(parts)
 
+    def relative_log_prob(self, theta: Array, x: Array) -> Array:
+        groups = self.encoded(x, _PAIRS // theta.shape[1])
+        return np.concatenate(
+            [_in_pieces(partial(self._relative, code, np.float32), theta[rows]) for rows, code in groups]
+        )
+
     def modes(self, x: Array, draws: Array) -> Array:
         """The joint mode of each row's density in the user's units, climbing from its `draws`."""
-        route = SequentialRoute(self.telescope, self.chebyshev, np.float64)
-        code, limits = self.telescope.factors.encode(x), np.array([axis.limit for axis in self.space.axes])
+        space, code = self.space, self.telescope.factors.encode(x)
+        limits = np.array([axis.limit for axis in space.axes])
+        best = find_mode(
+            lambda z: self._relative(code, np.float64, space.from_standard(z)), space.to_standard(draws)[0], limits
+        )
+        return space.from_standard(best)
 
-        def log_density(points: Array) -> Array:
-            z, log_reference = self._standardise(self.space.from_standard(points))
-            if self.is_sequential:
-                return route.log_ratios(code, z).sum(axis=-1) + log_reference
-            return self.telescope.logits(code, z, np.float64).sum(axis=-1) + log_reference
-
-        return self.space.from_standard(find_mode(log_density, self.space.to_standard(draws)[0], limits))
+    def _relative(self, code: Array, dtype: type, theta: Array) -> Array:
+        z, log_reference = self._standardise(theta)
+        if self.is_sequential:
+            logits = SequentialRoute(self.telescope, self.chebyshev, dtype).log_ratios(code, z, relative=True)
+        else:
+            logits = self.telescope.logits(code, z, dtype)
+        return logits.sum(axis=-1) + log_reference
 
     def prior_draws(self, n: int, rng: np.random.Generator) -> Array:
         if self.space.prior is not None:
@@ -132,10 +142,10 @@ class LearnedPosterior:
         for first in range(0, len(x), size):
             yield slice(first, first + size), self.telescope.factors.encode(x[first : first + size])
 
-    def _normalised(self, theta: Array, x: Array, dtype: type) -> Iterator[tuple[slice, Array, Array]]:
+    def _normalised(self, theta: Array, x: Array) -> Iterator[tuple[slice, Array, Array]]:
         """Groups of rows, their normalised logits, and the reference's log density."""
-        route = SequentialRoute(self.telescope, self.chebyshev, dtype)
-        joint = JointRoute(self.telescope, dtype, np.random.default_rng(0))
+        route = SequentialRoute(self.telescope, self.chebyshev, np.float64)
+        joint = JointRoute(self.telescope, np.float64, np.random.default_rng(0))
         n_draws = int(np.clip(2**20 // len(x), 1024, 2**16))
         per_row = max(theta.shape[1], _SUPPORT_DRAWS * self.space.leaks) if self.is_sequential else n_draws // 8
         for rows, code in self.encoded(x, _PAIRS // per_row):

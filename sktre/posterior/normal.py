@@ -88,7 +88,7 @@ class NormalPosterior:
         )
         return draws[0], ess
 
-    def log_prob(self, theta: Array, x: Array, dtype: type = np.float64) -> Array:
+    def log_prob(self, theta: Array, x: Array) -> Array:
         self.check_proper(x)
         (n, mean, shape, rate, pull), mu, tau = self._terms(x), theta[..., 0], theta[..., 1]
         possible, tau = tau > 0, np.where(tau > 0, tau, 1.0)
@@ -104,6 +104,8 @@ class NormalPosterior:
             log_tau = self._log_tau_density(np.log(tau * rate / shape), x) - np.log(tau)
             log_prob += log_tau - self._log_tau_panels(x).log_integral[:, None]
         return np.where(possible, log_prob, -np.inf)
+
+    relative_log_prob = log_prob
 
     def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
         if not self._has_proper_prior:

@@ -48,13 +48,16 @@ class SequentialRoute:
             z[..., j] = axis.snap(drawn).reshape(z.shape[:2])
         return z
 
-    def log_ratios(self, code: Array, z: Array) -> Array:
-        """Each block's normalised log density at `z`, over the reference: `(n, m, n_blocks)`."""
+    def log_ratios(self, code: Array, z: Array, relative: bool = False) -> Array:
+        """Each block's normalised log density at `z`, over the reference: `(n, m, n_blocks)`.
+
+        If `relative`, the first block's normaliser, which is the same for all of a row's points, is left out.
+        """
         result = np.empty((*z.shape[:2], len(self.space.ends)))
         for b, block in enumerate(self.space.blocks):
             line = self.telescope.line(block[-1], code, z, self.dtype)
             result[..., b] = logit_at(line, z[..., block[-1]])
-            if not self._is_direct(block[0]):
+            if not self._is_direct(block[0]) and (b or not relative):
                 line = line if len(block) == 1 else self.telescope.line(block[0], code, z, self.dtype)
                 result[..., b] -= self.fit(block[0], line, code, z).log_integral.reshape(len(z), -1)
         return result

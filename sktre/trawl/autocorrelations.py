@@ -1,19 +1,41 @@
 """Autocorrelation families. Any decreasing, convex ρ with ρ(0) = 1 is that of a trawl."""
 
+import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import stats
 
-from sktre._validation import Array
-from sktre.trawl.family import POSITIVE, Family
+from sktre._validation import Array, as_numbers, check_choice
+from sktre.trawl.family import POSITIVE, REAL, SCALE, Family, Glance
+
+_ROUNDING = 1e-12
 
 
 class Autocorrelation(Family, ABC):
+    """Subclass it, with `bounds` and `__call__`, for a family of your own."""
+
     @abstractmethod
     def __call__(self, lags: Array) -> Array:
-        """ρ at lags of zero or more."""
+        """ρ at lags of zero or more, in units of time."""
+
+
+@dataclass
+class Exponential(Autocorrelation):
+    """ρ(h) = exp(−λh)."""
+
+    rate: float
+    bounds: ClassVar = {"lambda": SCALE}
+
+    def __call__(self, lags: Array) -> Array:
+        return np.exp(-self.rate * lags)
+
+    @staticmethod
+    def default_prior(glance: Glance) -> dict[str, Any]:
+        return {"lambda": stats.lognorm(1, scale=1 / glance.timescale)}
 
 
 @dataclass
@@ -28,5 +50,58 @@ class SupIG(Autocorrelation):
         stretch = lags * (2 / self.gamma**2)
         return np.exp(-self.eta * stretch / (1 + np.sqrt(1 + stretch)))  # 1 − √(1 + s), without cancelling
 
+    @staticmethod
+    def default_prior(glance: Glance) -> dict[str, Any]:
+        return {"gamma": stats.lognorm(0.7, scale=(6 * glance.timescale) ** 0.5), "eta": stats.lognorm(1.1, scale=6)}
 
-AUTOCORRELATIONS: dict[str, type[Autocorrelation]] = {"sup_ig": SupIG}
+
+@dataclass
+class SupGamma(Autocorrelation):
+    """ρ(h) = (1 + h/δ)^−H: exponential decays with gamma rates. The memory is long for H ≤ 1."""
+
+    delta: float
+    power: float
+    bounds: ClassVar = {"delta": SCALE, "H": POSITIVE}
+
+    def __call__(self, lags: Array) -> Array:
+        return np.exp(-self.power * np.log1p(lags / self.delta))
+
+    @staticmethod
+    def default_prior(glance: Glance) -> dict[str, Any]:
+        return {"delta": stats.lognorm(1.3, scale=2 * glance.timescale), "H": stats.lognorm(1, scale=2)}
+
+
+AUTOCORRELATIONS: dict[str, type[Autocorrelation]] = {"exponential": Exponential, "sup_ig": SupIG, "gamma": SupGamma}
+
+
+def autocorrelation_family(acf: Any) -> type[Autocorrelation]:
+    """The family of a name, of a subclass, or of a function `acf(lags, *parameters)`."""
+    if isinstance(acf, type) and issubclass(acf, Autocorrelation):
+        return acf
+    if callable(acf):
+        return _family_of(acf)
+    check_choice(acf, AUTOCORRELATIONS, "acf")
+    return AUTOCORRELATIONS[acf]
+
+
+def _family_of(function: Callable[..., Any]) -> type[Autocorrelation]:
+    arguments = list(inspect.signature(function).parameters.values())[1:]
+    if any(argument.kind is argument.VAR_POSITIONAL for argument in arguments):
+        raise TypeError("acf must name its parameters, as in `lambda lags, rate: np.exp(-rate * lags)`.")
+
+    class Own(Autocorrelation):
+        bounds: ClassVar = {a.name: REAL for a in arguments if a.default is a.empty and a.kind is not a.VAR_KEYWORD}
+
+        def __init__(self, *parameters: float) -> None:
+            self.parameters = parameters
+
+        def __call__(self, lags: Array) -> Array:
+            return as_numbers(function(lags, *self.parameters), "The result of acf")
+
+    return Own
+
+
+def is_trawl(rho: Array) -> bool:
+    """Whether `rho`, at evenly spaced lags from zero, starts at 1 and is decreasing, convex and not negative."""
+    falls = -np.diff(rho)
+    return bool(abs(rho[0] - 1) < 1e-9 and min(rho[-1], falls[-1]) > -_ROUNDING and (np.diff(falls) < _ROUNDING).all())

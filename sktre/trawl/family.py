@@ -1,14 +1,29 @@
-"""What autocorrelations and marginals share: named parameters, each with a valid range."""
+"""What autocorrelations and marginals share: named parameters, each with a valid range and a default prior."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 # Wide enough for any use, and narrow enough that fourth powers of products stay within float64.
 POSITIVE = (1e-12, 1e12)
 MODERATE = (-1e12, 1e12)
 REAL = (-float("inf"), float("inf"))
+SCALE = (1e-100, 1e100)  # applied only to the finished series
+
+
+class Glance(NamedTuple):
+    """What a first look at a series shows, in its own units."""
+
+    mean: float
+    sd: float
+    timescale: float  # of an exponential decay with the series' lag-1 correlation
+    mean_range: float  # several standard errors of the mean
 
 
 class Family:
     """A parametric family. An instance is one member, built from the parameters in the order of `bounds`."""
 
     bounds: ClassVar[dict[str, tuple[float, float]]]
+
+    @staticmethod
+    def default_prior(glance: Glance) -> dict[str, Any]:
+        """Wide SciPy distributions around what the series shows, for as many parameters as have one."""
+        return {}

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft
 
 from sktre._validation import Array
-from sktre.trawl.marginals import Cumulants, Jumps, Marginal
+from sktre.trawl.marginals.base import NO_JUMPS, Cumulants, Jumps, Marginal
 from sktre.trawl.slices import slice_areas
 
 _MAX_STAND_INS = 8  # per step; this binds only where the excess kurtosis of a step is a few hundredths
@@ -22,6 +22,8 @@ def simulate_jumps(rho: Array, marginal: Marginal, rng: np.random.Generator) -> 
     edge, interior = slice_areas(rho)
     step_area = max(float(edge[0]), 1e-16)
     large, cumulants = marginal.split(step_area)
+    if marginal.is_count:
+        return marginal.draw(rho[-1:], rng) + _count_process(marginal, large, edge, interior, rng)
     stand_ins, mean, variance = _stand_ins(cumulants, _MAX_STAND_INS / step_area)
     return (
         marginal.draw(rho[-1:], rng)
@@ -32,11 +34,23 @@ def simulate_jumps(rho: Array, marginal: Marginal, rng: np.random.Generator) -> 
     )
 
 
+def _count_process(marginal: Marginal, jumps: Jumps, edge: Array, interior: Array, rng: np.random.Generator) -> Array:
+    """Slices that hold several jumps are drawn whole, so that the cost does not grow with the counts."""
+    n, crowded = len(edge) + 1, jumps.rate * interior > 2
+    from_start = marginal.draw(edge, rng)
+    changes = np.r_[from_start.sum(), -from_start]
+    for lag in np.flatnonzero(crowded):
+        values = marginal.draw(np.broadcast_to(interior[lag], n - 1), rng)
+        changes[1:] += values
+        changes[lag + 2 :] -= values[: n - 2 - lag]
+    return np.cumsum(changes) + _jump_process(jumps, 0 * edge, interior * ~crowded, rng)
+
+
 def _stand_ins(cumulants: Cumulants, max_rate: float) -> tuple[Jumps, float, float]:
     """Jumps of ± one size with the third and fourth of `cumulants`, and the mean and variance they leave."""
     mean, variance, third, fourth = cumulants
-    if fourth <= 0:
-        return Jumps(0, lambda count, rng: np.zeros(count)), mean, variance
+    if min(variance, fourth) <= 0:
+        return NO_JUMPS, mean, variance
     # Carry a quarter of the variance, or more if even jumps of one sign would then lack skewness.
     size = 1 / max(math.sqrt(variance / fourth) / 2, abs(third) / fourth)
     size = max(size, (fourth / max_rate) ** (1 / 4), (abs(third) / max_rate) ** (1 / 3))

@@ -1,5 +1,7 @@
 """The trawl simulator: settings and parameters are checked here, and the algorithms trust them."""
 
+from itertools import cycle
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -7,13 +9,14 @@ import numpy as np
 from sktre._random import Seed
 from sktre._validation import Array, Rows, as_numbers, check_choice, check_count, check_size, name_rows
 from sktre.simulator import BaseSimulator
-from sktre.trawl.autocorrelations import AUTOCORRELATIONS, Autocorrelation
+from sktre.trawl.autocorrelations import Autocorrelation, autocorrelation_family, is_trawl
 from sktre.trawl.jumps import simulate_jumps
-from sktre.trawl.marginals import MARGINALS, Marginal
+from sktre.trawl.marginals import Marginal, marginal_family
 from sktre.trawl.slices import MAX_LENGTH, simulate_slices
 
 _ALGORITHMS = {"auto": simulate_jumps, "jumps": simulate_jumps, "slices": simulate_slices}
 _CHUNK_VALUES = 400_000
+_LENGTHS_PER_CHUNK = 16
 
 
 class TrawlSimulator(BaseSimulator):
@@ -24,16 +27,21 @@ class TrawlSimulator(BaseSimulator):
 
     Parameters
     ----------
-    acf : {"sup_ig"}, default="sup_ig"
-        The autocorrelation ρ(h) = exp(η (1 − √(1 + 2h/γ²))), with positive `gamma` and `eta`.
-    marginal : {"nig"}, default="nig"
-        The normal inverse Gaussian law with mean `mu`, standard deviation `sigma` and tilt `beta`.
+    acf : {"sup_ig", "exponential", "gamma"}, function or Autocorrelation subclass, default="sup_ig"
+        A function is called as `acf(lags, *parameters)`, and its signature names the parameters.
+    marginal : str or Marginal subclass, default="nig"
+        "gaussian", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "variance_gamma", "nig" or
+        "scale_free_nig".
     length : int or (int, int), default=1500
         Steps in a series. With a `(shortest, longest)` pair each length is uniform on that range, ends
         included, and the series come as a list.
     method : {"auto", "jumps", "slices"}, default="auto"
         `"jumps"`, which `"auto"` picks, is linear in the length and approximates only the smallest jumps.
         `"slices"` is exact and quadratic, and takes lengths up to 20,000.
+    time_step : float, default=1
+        The time between values, in the unit of the autocorrelation's parameters.
+    gaps : list of int, optional
+        Positions at which every series is NaN, to match an observation with missing values.
     n_jobs : int, optional
         Workers, as in joblib. The result does not depend on it.
     random_state : int or generator, optional
@@ -56,11 +64,13 @@ class TrawlSimulator(BaseSimulator):
 
     def __init__(
         self,
-        acf: str = "sup_ig",
-        marginal: str = "nig",
+        acf: Any = "sup_ig",
+        marginal: Any = "nig",
         length: int | tuple[int, int] = 1500,
         *,
         method: str = "auto",
+        time_step: float = 1.0,
+        gaps: Any = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -68,6 +78,8 @@ class TrawlSimulator(BaseSimulator):
         self.marginal = marginal
         self.length = length
         self.method = method
+        self.time_step = time_step
+        self.gaps = gaps
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -77,27 +89,29 @@ class TrawlSimulator(BaseSimulator):
         return list(self._bounds())
 
     def autocorrelation(self, theta: Any, lags: Any) -> Array:
-        """The theoretical autocorrelation for each row of `theta`, of shape `(n, len(lags))`."""
+        """The theoretical autocorrelation at `lags`, in units of time, for each row of `theta`: `(n, len(lags))`."""
         lags = np.atleast_1d(as_numbers(lags, "lags"))
         if lags.ndim > 1 or not np.isfinite(lags).all():
             raise ValueError(f"lags must be a flat sequence of finite numbers; got {lags!r}.")
-        return np.array([self._model(row)[0](np.abs(lags)) for row in self._check_theta(theta)])
+        return np.array([acf(np.abs(lags)) for acf, _ in self._models(self._check_theta(theta))])
 
     def marginal_law(self, theta_row: Any) -> Any:
         """The law of one value of the series, as a frozen SciPy distribution, for one row of θ."""
         theta = self._check_theta(theta_row)
         if len(theta) > 1:
             raise ValueError(f"marginal_law takes one row of theta; got {len(theta)}. Call it once per row.")
-        return self._model(theta[0])[1].law()
+        return self._models(theta)[0][1].law()
 
     def _bounds(self) -> dict[str, tuple[float, float]]:
-        check_choice(self.acf, AUTOCORRELATIONS, "acf")
-        check_choice(self.marginal, MARGINALS, "marginal")
-        return AUTOCORRELATIONS[self.acf].bounds | MARGINALS[self.marginal].bounds
+        acf, marginal = autocorrelation_family(self.acf).bounds, marginal_family(self.marginal).bounds
+        if shared := sorted(acf.keys() & marginal.keys()):
+            # A function's natural names, such as "rate", may be the marginal's too.
+            acf = {f"acf_{name}" if name in shared else name: ends for name, ends in acf.items()}
+        return acf | marginal
 
-    def _model(self, row: Array) -> tuple[Autocorrelation, Marginal]:
-        acf, marginal, values = AUTOCORRELATIONS[self.acf], MARGINALS[self.marginal], row.tolist()
-        return acf(*values[: len(acf.bounds)]), marginal(*values[len(acf.bounds) :])
+    def _models(self, theta: Array) -> list[tuple[Autocorrelation, Marginal]]:
+        acf, marginal = autocorrelation_family(self.acf), marginal_family(self.marginal)
+        return [(acf(*row[: len(acf.bounds)]), marginal(*row[len(acf.bounds) :])) for row in theta.tolist()]
 
     def _lengths(self) -> tuple[int, int]:
         """The shortest and the longest series."""
@@ -109,7 +123,12 @@ class TrawlSimulator(BaseSimulator):
 
     def _check_settings(self) -> None:
         check_choice(self.method, _ALGORITHMS, "method")
-        longest = self._lengths()[1]
+        shortest, longest = self._lengths()
+        if not isinstance(self.time_step, Real) or not 0 < float(self.time_step) < np.inf:
+            raise ValueError(f"time_step must be a positive number; got {self.time_step!r}.")
+        gaps = np.asarray([0] if self.gaps is None or not np.size(self.gaps) else self.gaps)
+        if gaps.dtype.kind not in "iu" or gaps.min() < 0 or gaps.max() >= shortest:
+            raise ValueError(f"gaps must be positions from 0 to {shortest - 1}; for a mask, use np.flatnonzero(mask).")
         if self.method == "slices" and longest > MAX_LENGTH:
             raise ValueError(
                 f"method='slices' is quadratic in the length and takes at most {MAX_LENGTH:,} steps; "
@@ -133,9 +152,19 @@ class TrawlSimulator(BaseSimulator):
         return min(256, max(1, _CHUNK_VALUES // self._lengths()[1]))
 
     def _simulate_chunk(self, theta: Array, rng: np.random.Generator) -> Rows:
-        lengths = rng.integers(*self._lengths(), size=len(theta), endpoint=True)
-        series = [
-            _ALGORITHMS[self.method](acf(np.arange(length, dtype=float)), marginal, rng)
-            for (acf, marginal), length in zip(map(self._model, theta), lengths, strict=True)
-        ]
+        # Some rows share a length, since series of one length are summarised several times faster together.
+        lengths = rng.integers(*self._lengths(), size=_LENGTHS_PER_CHUNK, endpoint=True)
+        series = []
+        for row, (acf, marginal), length in zip(theta, self._models(theta), cycle(lengths)):
+            rho = acf(np.arange(length) * float(self.time_step))
+            if not isinstance(self.acf, str) and not (rho.shape == (length,) and is_trawl(rho)):
+                raise ValueError(
+                    f"acf must give 1 at lag 0, and then values that fall, are convex and stay at or above 0. "
+                    f"For theta = {row.tolist()} it gives {np.ravel(rho)[:5]}, ..."
+                )
+            values = marginal.finish(_ALGORITHMS[self.method](rho, marginal, rng))
+            if self.gaps is not None and np.size(self.gaps):
+                values = values.astype(float)
+                values[np.asarray(self.gaps)] = np.nan
+            series.append(values)
         return series if np.ndim(self.length) else np.array(series)

@@ -1,0 +1,120 @@
+"""Learned summaries to pass as `embedding=`: one for time series and one for exchangeable sets.
+
+Both take `(n, length)` or `(n, length, n_channels)`, and each row's length if the rows are padded.
+Each row is standardised by itself, and its mean and log sd join the output.
+"""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from sktre._random import isolated_global_generators
+from sktre._saving import Saved
+from sktre._validation import check_count
+
+_FLOOR = 1e-4
+
+
+class _Pooled(nn.Module):
+    takes_lengths = True
+
+    def __init__(self, n_channels: int = 1, width: int = 16) -> None:
+        super().__init__()
+        self.n_channels, self.width = check_count(n_channels, "n_channels"), check_count(width, "width")
+        with isolated_global_generators(0):
+            self.layers = nn.ModuleList(self._layers())
+
+    def forward(self, x: torch.Tensor, lengths: torch.Tensor | None = None) -> torch.Tensor:
+        x = x.reshape(len(x), x.shape[1], -1)
+        if x.shape[-1] != self.n_channels:
+            raise ValueError(f"Each element of a row of x has {x.shape[-1]} values. Pass n_channels={x.shape[-1]}.")
+        lengths = x.new_full((len(x),), x.shape[1]) if lengths is None else lengths
+        mean = _mean(x, lengths)
+        sd = (_mean((x - mean[:, None]) ** 2, lengths) + _FLOOR**2).sqrt()
+        return torch.cat([mean, sd.log(), *self._pools((x - mean[:, None]) / sd[:, None], lengths)], dim=1)
+
+    def _layers(self) -> list[nn.Module]:
+        raise NotImplementedError
+
+    def _pools(self, z: torch.Tensor, lengths: torch.Tensor) -> list[torch.Tensor]:
+        raise NotImplementedError
+
+    # Saved as plain arrays, like everything else that sktre learns.
+    def __reduce__(self) -> tuple[Any, ...]:
+        holder = Saved()
+        vars(holder).update({name: weight.cpu().numpy() for name, weight in self.state_dict().items()})
+        return type(self), (self.n_channels, self.width), holder.__getstate__()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        holder = Saved()
+        holder.__setstate__(state)
+        self.load_state_dict({name: torch.tensor(array) for name, array in vars(holder).items()})
+
+
+class SeriesEmbedding(_Pooled):
+    """Convolutions at several time scales, each averaged over time, for stationary series.
+
+    Parameters
+    ----------
+    n_channels : int, default=1
+        Values at each time.
+    width : int, default=16
+        Filters at each time scale.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sktre.embeddings import SeriesEmbedding
+    >>> SeriesEmbedding()(torch.zeros(3, 100)).shape
+    torch.Size([3, 130])
+    """
+
+    _LAGS = (1, 3, 9, 27)
+
+    def _layers(self) -> list[nn.Module]:
+        return [nn.Linear(4 * self.n_channels, self.width) for _ in self._LAGS]
+
+    def _pools(self, z: torch.Tensor, lengths: torch.Tensor) -> list[torch.Tensor]:
+        pools = []
+        for lag, layer in zip(self._LAGS, self.layers, strict=True):
+            # Neighbouring windows at a long lag say much the same, so most are skipped.
+            stride, padded = (lag + 1) // 2, nn.functional.pad(z, (0, 0, 0, max(0, 2 * lag + 1 - z.shape[1])))
+            first, middle, last = (padded[:, k * lag : padded.shape[1] - (2 - k) * lag : stride] for k in range(3))
+            change = middle - first
+            window = torch.cat([(first + middle) / 2, change, last - middle, (change.abs() + 0.01).log()], dim=-1)
+            h, count = layer(window), ((lengths - 2 * lag) / stride).ceil().clamp(min=0)
+            pools += [_mean(h.tanh(), count), (_mean(h.relu(), count) + 0.01).log()]
+        return pools
+
+
+class SetEmbedding(_Pooled):
+    """A small network on each element, averaged over the set, for rows whose order means nothing.
+
+    Parameters
+    ----------
+    n_channels : int, default=1
+        Values in each element.
+    width : int, default=16
+        Units in each layer.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sktre.embeddings import SetEmbedding
+    >>> SetEmbedding(n_channels=2)(torch.zeros(3, 10, 2)).shape
+    torch.Size([3, 36])
+    """
+
+    def _layers(self) -> list[nn.Module]:
+        return [nn.Linear(self.n_channels, self.width), nn.Linear(self.width, self.width)]
+
+    def _pools(self, z: torch.Tensor, lengths: torch.Tensor) -> list[torch.Tensor]:
+        first = nn.functional.silu(self.layers[0](z))
+        return [_mean(first, lengths), _mean(self.layers[1](first).tanh(), lengths)]
+
+
+def _mean(h: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+    """Over the first `lengths` positions of `(n, positions, features)`."""
+    inside = torch.arange(h.shape[1], device=h.device) < lengths[:, None]
+    return ((inside / lengths.clamp(min=1)[:, None])[:, None] @ h)[:, 0]
