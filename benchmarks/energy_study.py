@@ -59,7 +59,8 @@ def main(demand: str, published_fits: str, folder: str = "output") -> None:
         intervals[label] = np.moveaxis(np.quantile([sigma, rho], [0.025, 0.5, 0.975], axis=-1), 0, -1)
         low, high, theirs = intervals[label][..., 0], intervals[label][..., 2], intervals["published"][..., 1]
         print(
-            f"\n{label}: regions that hold both published values:", ((low <= theirs) & (theirs <= high)).all(axis=0).sum()
+            f"\n{label}: regions that hold both published values:",
+            ((low <= theirs) & (theirs <= high)).all(axis=0).sum(),
         )
         theta = prior.sample(1000, random_state=1)
         x = model["simulate"].simulate(theta, random_state=1)

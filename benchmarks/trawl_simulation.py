@@ -1,5 +1,6 @@
 """The cost of a series, and whether jumps can be told from exact slices: `python benchmarks/trawl_simulation.py`."""
 
+import importlib.util
 import time
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,16 @@ from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
 N = 2000
+FAMILIES = {
+    "gaussian": [0, 1],
+    "poisson": [20],
+    "negative_binomial": [3, 0.3],
+    "gamma": [2, 1],
+    "inverse_gaussian": [1, 2],
+    "variance_gamma": [0, 1, 0.5, 0.3],
+    "nig": [0, 1, 2],
+    "scale_free_nig": [0, 1, 0.5, 0.3],
+}
 
 
 def timed(label: str, function: Callable[[Any], Any], rows: Any) -> Any:
@@ -25,11 +36,46 @@ def timed(label: str, function: Callable[[Any], Any], rows: Any) -> Any:
     return result
 
 
+def time_ambit(theta: np.ndarray) -> None:
+    """ambit-stochastics on the same parameters, with its trawl cut at lag 150."""
+    from ambit_stochastics.trawl import trawl
+
+    def simulate(rows: np.ndarray) -> None:
+        for row in rows:
+            gamma, eta, law = *row[:2], TrawlSimulator().marginal_law(row)
+
+            def height(t: Any, gamma: float = gamma, eta: float = eta) -> Any:
+                root = np.sqrt(1 - 2 * np.minimum(t, 0) / gamma**2)
+                return (t <= 0) * (t >= -150) * eta / gamma**2 / root * np.exp(eta * (1 - root))
+
+            trawl(
+                nr_simulations=1,
+                nr_trawls=1500,
+                tau=1,
+                trawl_function=height,
+                decorrelation_time=-150,
+                gaussian_part_params=(0, 0),
+                jump_part_name="norminvgauss",
+                jump_part_params=law.args,
+            ).simulate(method="slice")
+
+    timed("ambit-stochastics", simulate, theta)
+
+
+def time_families() -> None:
+    for marginal, values in FAMILIES.items():
+        simulator = TrawlSimulator("gamma", marginal, 10**6)
+        timed(f"a million steps with long memory, {marginal}", simulator.simulate, [[5, 0.7, *values]])
+
+
 def main() -> None:
     theta, features = PRIOR.sample(N, random_state=0), []
     for seed, method in enumerate(("jumps", "slices")):
         series = timed(method, TrawlSimulator(length=1500, method=method, random_state=seed).transform, theta)
         features.append(np.hstack([theta, timed("  summaries", SeriesSummary(increments=True).transform, series)]))
+    if importlib.util.find_spec("ambit_stochastics"):
+        time_ambit(theta[:30])
+    time_families()
     labels, pairs = np.repeat([0, 1], N), np.tile(np.arange(N), 2)
     for name, classifier in (
         ("Logistic regression", make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))),

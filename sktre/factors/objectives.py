@@ -30,6 +30,10 @@ class Objective(torch.nn.Module):
 
     def __init__(self, weights: network.Weights, device: str) -> None:
         super().__init__()
+        try:
+            torch.zeros(1, device=device)
+        except (RuntimeError, AssertionError, TypeError) as error:
+            raise ValueError(f"device={device!r} cannot be used here ({error}). Pass device='cpu'.") from None
         self.device, self.members = device, len(weights["input"])
         self.n_heads = len(weights["head_output"]) // self.members
         self.weights = {name: torch.nn.Parameter(self.tensor(array)) for name, array in weights.items()}

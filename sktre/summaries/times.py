@@ -1,0 +1,32 @@
+"""Values at given lags of each other, in series that may have gaps."""
+
+import numpy as np
+
+from sktre._validation import Array
+
+
+class Times:
+    """Which times of a series have a value. The arrays that its methods take hold those values only."""
+
+    def __init__(self, seen: Array) -> None:
+        self.seen, self.column, self.is_complete = seen, seen.cumsum() - 1, bool(seen.all())
+
+    def windows(self, z: Array, lag: int, count: int = 2) -> list[Array]:
+        """`count` values `lag` apart, earliest first; or at the nearest lag for which the series has any."""
+        n, lag = len(self.seen), min(lag, len(self.seen) // count)
+        if self.is_complete:
+            return _shifted(z, lag, count)
+        for near in sorted(range(1, min(2 * lag + 64, n // count + 1)), key=lambda other: abs(other - lag)):
+            if len(first := np.flatnonzero(np.all(_shifted(self.seen, near, count), axis=0))) > 1:
+                return [z.take(self.column[first + k * near], axis=1) for k in range(count)]
+        return _shifted(z, 1, count)
+
+    def steps(self, z: Array) -> Array:
+        """The change at every time, which is zero beside a gap."""
+        if self.is_complete:
+            return np.diff(z)
+        return np.diff(z.take(self.column, axis=1)) * (self.seen[1:] & self.seen[:-1])
+
+
+def _shifted(z: Array, lag: int, count: int) -> list[Array]:
+    return [z[..., k * lag : z.shape[-1] - (count - 1 - k) * lag] for k in range(count)]
