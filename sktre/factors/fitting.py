@@ -15,12 +15,13 @@ from sktre.factors.features import FeatureView, candidate_views
 from sktre.factors.neural import NetworkFactors, TwoSampleNetwork
 from sktre.factors.objectives import FreeObjective, MixtureObjective, TwoSampleObjective
 from sktre.factors.scaling import ColumnScaler
-from sktre.factors.settings import Settings
+from sktre.factors.settings import PLENTY, Settings
 from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
 from sktre.factors.training import optimise
 
 _CHUNK_VALUES = 2**20
+_MOST_WHITENED = 1000
 _TRIAL_ROUNDS = 10
 _TRIAL_ROWS = 20_000
 
@@ -78,8 +79,26 @@ def _train(
     for rows in chunks:
         features[rows] = view(x[rows])
     objective = _objective(space, start, features.shape[1], len(z), settings, rng)
+    whitening = _whiten(features, chunks) if len(z) >= PLENTY and 0 < features.shape[1] <= _MOST_WHITENED else None
     history = _optimise(objective, [features], z, centre, settings, rng)
-    return NetworkFactors(settings.is_mixture, view, start, objective.arrays()), history
+    weights = objective.arrays()
+    if whitening is not None:
+        weights["input"] = weights["input"] @ whitening
+    return NetworkFactors(settings.is_mixture, view, start, weights), history
+
+
+def _whiten(features: Array, chunks: list[Array]) -> Array:
+    """Decorrelate `features` in place, and return the matrix that does it.
+
+    Small differences between similar features are then learned as fast as the rest. With few rows, so is their noise.
+    """
+    n, p = features.shape
+    variances, axes = np.linalg.eigh(sum((features[rows].T @ features[rows]).astype(float) for rows in chunks) / n)
+    gains = (variances + 10 * p / n) ** -0.5
+    matrix = ((axes * gains * np.sqrt(p / (variances @ gains**2))) @ axes.T).astype(np.float32)
+    for rows in chunks:
+        features[rows] = features[rows] @ matrix
+    return matrix
 
 
 def _objective(

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 from sktre._validation import check_count
 
+PLENTY = 25_000  # rows from which a network is held back more by its training than by noise
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -34,5 +36,5 @@ class Settings:
 
         Three narrow mixtures overfit less than one wide one. A free head has more to learn, and is one network.
         """
-        width = max(16, 2 * n_parameters) if n_rows < 30_000 else max(32, 2 * n_parameters)
+        width = max(16 if n_rows < PLENTY else 32, 2 * n_parameters)
         return (self.width or width, 3) if self.is_mixture else (self.width or width + 32, 1)

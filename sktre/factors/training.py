@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,7 +19,7 @@ from sktre.factors.optimizer import AveragedMuon
 from sktre.factors.settings import Settings
 
 _PATIENCE = 4  # rounds without progress before the rate is cut
-_CUTS = 3  # the last one ends the training
+_MOST_CUTS = 5
 _CHUNK = 2048
 _WEIGHT_DECAY = 7e-4  # per step
 _ROUND_STEPS = (25, 200)
@@ -53,7 +54,8 @@ def optimise(
         net = _Net(
             objective,
             criterion=torch.nn.Identity,
-            lr=settings.learning_rate,
+            lr=settings.learning_rate * batches.calm,
+            optimizer=partial(AveragedMuon, weight_decay=_WEIGHT_DECAY * batches.calm**2),
             max_epochs=settings.trial_rounds
             or -(-settings.max_epochs * max(batches.per_epoch, 10) // batches.per_round),
             iterator_train=lambda batches, **unused: batches,
@@ -86,6 +88,7 @@ class Batches(torch.utils.data.Dataset):
         self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(self)), 32, largest))
         self.per_epoch = max(1, len(self) // self.size)
         self.per_round = int(np.clip(self.per_epoch, *_ROUND_STEPS))
+        self.calm = min(1.0, (40 / self.per_epoch) ** 0.5)  # long epochs want smaller steps and less decay
         self._stream = self._endless()
 
     def __len__(self) -> int:
@@ -118,7 +121,7 @@ class _Net(NeuralNet):
             for weight in self.module_.parameters()
             if weight.requires_grad and not any(weight is s for s in squares)
         ]
-        self.optimizer_ = AveragedMuon(squares, others, self.lr, weight_decay=_WEIGHT_DECAY)
+        self.optimizer_ = self.optimizer(squares, others, self.lr)
         return self
 
     def run_single_epoch(self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any) -> None:
@@ -149,7 +152,7 @@ class _Schedule(Callback):
     def on_train_begin(self, net: _Net, **unused: Any) -> None:
         self.first = self.lowest = self._held_out_loss(net)
         self.best = net.optimizer_.average.clone()
-        self.stalled = self.cuts = 0
+        self.stalled, self.cuts, self.at_last_cut = 0, 0, np.inf
 
     def on_epoch_end(self, net: _Net, **unused: Any) -> None:
         loss, optimizer = self._held_out_loss(net), net.optimizer_
@@ -161,8 +164,9 @@ class _Schedule(Callback):
             self.lowest, self.best = loss, optimizer.average.clone()
         if self.stalled >= _PATIENCE:
             self.stalled, self.cuts = 0, self.cuts + 1
-        if self.cuts >= _CUTS:
-            raise _Finished
+            if self.cuts >= _MOST_CUTS or self.lowest > self.at_last_cut - 2 * net.module_.least_gain:
+                raise _Finished  # the last cut bought nothing
+            self.at_last_cut = self.lowest
         optimizer.pace = min(_CUT**self.cuts, 3 * (1 - len(net.history) / net.max_epochs))
         self.bar.set_postfix_str(f"held-out loss {self.lowest:.3f}", refresh=False)
         self.bar.update()
