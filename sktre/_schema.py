@@ -36,6 +36,8 @@ class Schema:
         return cls(shape, tuple(names) if names else None, lengths, False)
 
     def merge(self, other: "Schema") -> "Schema":
+        if not len(self.lengths):  # from runs that all failed
+            return other
         return Schema(self.shape, self.names, np.union1d(self.lengths, other.lengths), self.is_series)
 
     def conform(self, x: Any, name: str, owner: str, *, any_length: bool = False) -> Any:
@@ -93,5 +95,5 @@ class Schema:
             )
         return (
             f"{problem}. Reshape your data to one row per observation. For a series of another length, "
-            "fit on that length, or recalibrate on it with CalibratedRatio(FrozenEstimator(model))."
+            "fit on that length, or recalibrate its summaries with CalibratedRatio(FrozenEstimator(model))."
         )

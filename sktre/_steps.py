@@ -1,16 +1,17 @@
 """Run a pipeline's transformers over x in chunks, sparing them the failed runs that they cannot take."""
 
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import pipeline
+from sklearn.base import is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, get_tags
 
 from sktre._schema import Schema
-from sktre._validation import Array, as_indexable, as_theta, finite_rows, join_rows
+from sktre._validation import Array, as_indexable, as_theta, blank_rows, finite_rows, is_blank, join_rows
 from sktre.simulator import BaseSimulator
 
 _CHUNK_VALUES = 2**21
@@ -20,12 +21,25 @@ def is_stateless(step: Any) -> bool:
     return isinstance(step, FrozenEstimator) or (hasattr(step, "__sklearn_tags__") and not get_tags(step).requires_fit)
 
 
+def is_supervised(step: Any) -> bool:
+    return any(get_tags(part).target_tags.required or is_regressor(part) for part in _parts(step))  # PLS is one
+
+
 def _takes_nan(step: Any) -> bool:
-    if isinstance(step, pipeline.Pipeline):
-        return _takes_nan(step.steps[0][1])
-    if hasattr(step, "transformers") or hasattr(step, "transformer_list"):
-        return any(_takes_nan(part[1]) for part in getattr(step, "transformers", None) or step.transformer_list)
-    return hasattr(step, "__sklearn_tags__") and get_tags(step).input_tags.allow_nan
+    """A composite step does if it holds an imputer, or else if all its parts do."""
+    parts = _parts(step)
+    imputes = any(
+        type(part).__module__.startswith("sklearn.impute") or hasattr(part, "_reads_series") for part in parts
+    )
+    return imputes or (bool(parts) and all(get_tags(part).input_tags.allow_nan for part in parts))
+
+
+def _parts(step: Any) -> list[Any]:
+    """The simple transformers that make up `step`."""
+    for name in "steps", "transformers", "transformer_list":
+        if hasattr(step, name):
+            return [part for entry in getattr(step, name) for part in _parts(entry[1])]
+    return [step] if hasattr(step, "__sklearn_tags__") else []
 
 
 def _usable_rows(step: Any, x: Any) -> Array:
@@ -69,7 +83,7 @@ def transform(step: Any, x: Any) -> Any:
     if isinstance(result, pd.DataFrame):
         return result.set_axis(np.flatnonzero(usable)).reindex(range(len(x)))
     rows = iter(result)
-    return join_rows([next(rows)[None] if ok else _blank(result, 1) for ok in usable])
+    return join_rows([next(rows)[None] if ok else blank_rows(result, 1) for ok in usable])
 
 
 def at_least_2d(x: Any) -> Any:
@@ -83,31 +97,16 @@ def through(steps: list[Any], x: Any) -> Any:
     size = max(1, _CHUNK_VALUES // max(1, int(np.prod(Schema.of(x).shape))))
     picker = x.iloc if isinstance(x, pd.DataFrame) else x
     chunks = [picker[first : first + size] for first in range(0, len(x), size)]
-    return _join([reduce(lambda rows, step: transform(step, rows), steps, chunk) for chunk in chunks])
-
-
-def _join(chunks: list[Any]) -> Any:
-    """A chunk whose runs all failed never met the steps, so it takes its shape from the others."""
-    failed = [isinstance(c, np.ndarray) and c.shape[1:] == (1,) and bool(np.isnan(c).all()) for c in chunks]
-    if any(failed) and not all(failed):
-        model = chunks[failed.index(False)]
-        chunks = [_blank(model, len(chunk)) if lost else chunk for chunk, lost in zip(chunks, failed, strict=True)]
-    return chunks[0] if len(chunks) == 1 else join_rows(chunks)
-
-
-def _blank(model: Any, n: int) -> Any:
-    """`n` rows of NaN, shaped like those of `model`."""
-    if isinstance(model, pd.DataFrame):
-        return model.iloc[:0].reindex(range(n))
-    return np.full((n, *model[0].shape), np.nan)
+    return join_rows([reduce(lambda rows, step: transform(step, rows), steps, chunk) for chunk in chunks])
 
 
 def summarise(steps: list[Any], x: Any) -> tuple[Schema, Any]:
     """The schema of raw data, and the data after `steps`."""
     x = at_least_2d(x)
-    return Schema.of(x, bool(steps) and getattr(steps[0], "_reads_series", False)), through(steps, x)
+    schema = Schema.of(x, bool(steps) and getattr(steps[0], "_reads_series", False))
+    return replace(schema, lengths=schema.lengths[:0]) if is_blank(x) else schema, through(steps, x)
 
 
 def simulate_through(simulator: BaseSimulator, theta: Any, steps: list[Any]) -> tuple[Schema, Any]:
     schemas, chunks = zip(*simulator._chunks(theta, simulator.random_state, partial(summarise, steps)), strict=True)
-    return reduce(Schema.merge, schemas), _join(list(chunks))
+    return reduce(Schema.merge, schemas), join_rows(chunks)

@@ -82,8 +82,7 @@ def is_plain_array(values: Any) -> bool:
 
 def as_indexable(values: Any, name: str) -> Any:
     """Rows that can be counted and picked from. A table keeps its labels and its text."""
-    if type(values) is dict:
-        return pd.DataFrame(values)
+    values = as_table(values)
     if column_names(values) or is_plain_array(values):
         return values
     rows = as_rows(values, name)
@@ -92,11 +91,34 @@ def as_indexable(values: Any, name: str) -> Any:
 
 def join_rows(parts: Sequence[Any]) -> Any:
     """Stack chunks of rows, keeping tables as tables and unequal rows as a list."""
+    if len(parts) == 1:
+        return parts[0]
+    if (model := next((part for part in parts if not is_blank(part)), None)) is not None:
+        parts = [blank_rows(model, len(part)) if is_blank(part) else part for part in parts]
     if isinstance(parts[0], pd.DataFrame):
         return pd.concat(parts, ignore_index=True)
     if all(isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts):
         return np.concatenate(parts)
     return [row for part in parts for row in part]
+
+
+def is_blank(rows: Any) -> bool:
+    """Whether these are runs that all failed with a bare NaN, and so do not show the shape of a row."""
+    return isinstance(rows, np.ndarray) and rows.shape[1:] in ((), (1,)) and bool(np.isnan(rows).all())
+
+
+def blank_rows(model: Any, n: int) -> Any:
+    """`n` rows of NaN, shaped like those of `model`."""
+    if isinstance(model, pd.DataFrame):
+        return model.iloc[:0].reindex(range(n))
+    return np.full((n, *model[0].shape), np.nan)
+
+
+def as_table(values: Any) -> Any:
+    """A dict of columns, or of one row's values, as a DataFrame. Anything else passes as is."""
+    if type(values) is not dict:
+        return values
+    return pd.DataFrame({label: np.atleast_1d(column) for label, column in values.items()})
 
 
 def column_names(values: Any) -> list[str] | None:
@@ -110,8 +132,7 @@ def match_columns(values: Any, names: Sequence[str] | None, name: str) -> Any:
     """Put a labelled table, or one labelled row, in the order of `names`. Anything else passes as is."""
     if names is None:
         return values
-    if type(values) is dict:
-        values = pd.DataFrame({label: np.atleast_1d(column) for label, column in values.items()})
+    values = as_table(values)
     is_row = isinstance(values, pd.Series)
     labels = column_names(values.to_frame().T if is_row and len(values) == len(names) else values)
     if labels is None or labels == list(names):

@@ -4,16 +4,17 @@ import copy
 from operator import attrgetter
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn import pipeline
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sktre._random import Seed
 from sktre._saving import Saved
 from sktre._schema import Schema
-from sktre._steps import fit_step, is_stateless, simulate_through, summarise, through, transform
-from sktre._validation import Array, as_indexable, as_theta, brief, column_names
+from sktre._steps import fit_step, is_stateless, is_supervised, simulate_through, summarise, through, transform
+from sktre._validation import Array, as_indexable, as_table, as_theta, brief, column_names
 from sktre.prior import Prior
 from sktre.simulator import BaseSimulator
 
@@ -24,9 +25,10 @@ class Pipeline(Saved, pipeline.Pipeline):
     A leading simulator runs only when `x` is not given, and observations skip it. The other steps
     transform x, and the last step gets the caller's θ. Stateless steps run on chunks as they are
     simulated, so raw data never pile up in memory. Steps that cannot take NaN are spared failed runs.
+    Steps that learn from θ, such as PLS, get a third of the rows to themselves.
 
     The methods are those of the last step. The parameters are those of scikit-learn's Pipeline;
-    `memory` caches the simulations of a seeded simulator and the fits of the transformers.
+    `memory` caches the fits of the transformers.
 
     Examples
     --------
@@ -55,11 +57,15 @@ class Pipeline(Saved, pipeline.Pipeline):
         try:
             memory = check_memory(self.memory)
             theta = self._in_prior_order(theta)
-            schema, x, remaining = self._stateless_part(theta, x, memory)
+            schema, x, remaining = self._stateless_part(theta, x)
+            # Features that were fitted to a row's own θ would make the posterior overconfident.
+            own = np.random.default_rng(0).random(len(x)) < 1 / 3 if any(map(is_supervised, remaining)) else None
             for step in remaining:
-                fitted = memory.cache(fit_step)(step, x, theta)
-                vars(step).update(vars(fitted))
+                rows = (x, theta) if own is None else (_safe_indexing(x, own), as_theta(theta)[own])
+                vars(step).update(vars(memory.cache(fit_step)(step, *rows)))
                 x = transform(step, x)
+            if own is not None:
+                theta, x = (_safe_indexing(as_indexable(rows, "theta"), ~own) for rows in (theta, x))
             self.steps[-1][1].fit(theta, x)
         except BaseException:
             for step, state in before:
@@ -153,7 +159,7 @@ class Pipeline(Saved, pipeline.Pipeline):
         theta = self._in_prior_order(theta)
         if x is not None:
             return theta, self._observe(x, "x")
-        _, x, remaining = self._stateless_part(theta, None, check_memory(None))
+        _, x, remaining = self._stateless_part(theta, None)
         return theta, through(remaining, x)
 
     @property
@@ -198,6 +204,7 @@ class Pipeline(Saved, pipeline.Pipeline):
 
     def _in_prior_order(self, theta: Any) -> Any:
         """θ as a labelled table wherever the prior or the simulator names it, so each can match by name."""
+        theta = as_table(theta)
         prior, simulated = self._prior(), getattr(self._simulator, "parameter_names", None)
         names = prior.names if prior is not None and prior.is_named else column_names(theta) or simulated
         if names is None:
@@ -213,7 +220,7 @@ class Pipeline(Saved, pipeline.Pipeline):
             else theta
         )
 
-    def _stateless_part(self, theta: Any, x: Any, memory: Any) -> tuple[Schema, Any, list[Any]]:
+    def _stateless_part(self, theta: Any, x: Any) -> tuple[Schema, Any, list[Any]]:
         """The raw data's schema, the data after the leading stateless steps, and the steps that remain."""
         steps = self._transformers
         count = next((i for i, step in enumerate(steps) if not is_stateless(step)), len(steps))
@@ -222,8 +229,7 @@ class Pipeline(Saved, pipeline.Pipeline):
             return schema, x, steps[count:]
         if self._simulator is None:
             raise ValueError("x is required, since the first step is not a simulator. Call fit(theta, x).")
-        simulate = memory.cache(simulate_through) if isinstance(self._simulator.random_state, int) else simulate_through
-        schema, x = simulate(self._simulator, theta, steps[:count])
+        schema, x = simulate_through(self._simulator, theta, steps[:count])
         return schema, x, steps[count:]
 
     def __sklearn_tags__(self) -> Tags:

@@ -13,6 +13,8 @@ from sktre._random import Seed, isolated_global_generators, stream
 from sktre._saving import Saved
 from sktre._validation import Array, as_numbers, as_theta, check_count, check_size
 
+TIED_REMEDY = "Leave the last one out: use a prior with sample and log_prob over the others."
+
 
 class Prior(Saved):
     """The distribution of the parameters before any data are seen.
@@ -159,6 +161,8 @@ def _check_marginal(marginal: Any, name: str) -> Any:
 
 
 def _check_joint(joint: Any) -> Any:
+    if "dirichlet" in type(joint).__name__.lower():
+        raise ValueError(f"A Dirichlet prior ties its parameters to one sum. {TIED_REMEDY}")
     if any(
         hasattr(joint, draw) and hasattr(joint, density)
         for draw, density in (("rvs", "logpdf"), ("sample", "log_prob"))

@@ -18,8 +18,7 @@ def test_calibration_repairs_a_wrong_noise_level(head, noise):
         *Model(G.prior, noisy(noise)).pairs(10_000, 0)
     )
     assert wrong.score(*TEST) < EXACT - 0.2
-    # Isotonic regression cannot make a posterior much narrower: it follows the offsets between rows too closely.
-    for method in ("sigmoid", "beta", "isotonic") if noise < 0.5 else ("sigmoid", "beta"):
+    for method in ("sigmoid", "beta", "isotonic"):
         repaired = CalibratedRatio(FrozenEstimator(wrong), method=method).fit(*G.pairs(5000, seed=1))
         assert repaired.score(*TEST) > EXACT - 0.05, method
 

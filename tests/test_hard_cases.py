@@ -114,8 +114,8 @@ def test_repeated_trials(label):
 
 
 def test_more_trials_than_the_simulations_can_bear_are_warned_of(fitted_g):
-    with pytest.warns(UserWarning, match="Pooling 150 trials"):
-        fitted_g.sample_pooled(np.ones(150), 10)
+    with pytest.warns(UserWarning, match="Pooling 400 trials"):
+        fitted_g.sample_pooled(np.ones(400), 10)
 
 
 def test_many_observations_come_back_in_order(fitted_g):
@@ -174,3 +174,33 @@ def test_a_frozen_estimator_keeps_its_checks_under_both_wrappers(fitted_g):
         stack.fit(2 * theta, x)
     with pytest.warns(UserWarning, match="unlike the simulations"):
         stack.fit(theta, x).sample(40.0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pooling_leaves_an_uninformed_parameter_at_its_prior(seed):
+    model = Model(Prior([stats.norm()] * 2), lambda theta, rng: rng.normal(theta[:, 0], 0.5))
+    estimator = TelescopingRatioEstimator(model.prior, random_state=seed).fit(*model.pairs(3000, seed))
+    draws = estimator.sample_pooled(1 + 0.5 * stats.zscore(np.arange(20)), 4000, random_state=0)
+    assert distance(draws[:, 1:], [stats.norm()]) < 0.1
+
+
+def test_pooling_a_sharp_posterior_far_in_the_priors_tail():
+    model = Model(G.prior, noisy(0.01))
+    estimator = TelescopingRatioEstimator(model.prior, random_state=0).fit(*model.pairs(10_000, seed=0))
+    assert distance(estimator.sample_pooled([3.0] * 4, 4000, random_state=0), [stats.norm(3, 0.005)]) < 0.3
+
+
+def test_pooling_one_trial_is_sampling_it_even_after_a_strong_calibration():
+    def model(noise):
+        return Model(
+            Prior([stats.norm()] * 2),
+            lambda t, rng: rng.normal(t, np.column_stack([0.5 + 0 * t[:, 0], noise * np.exp(t[:, 0])])),
+        )
+
+    inner = TelescopingRatioEstimator(model(0.1).prior, random_state=0).fit(*model(0.1).pairs(4000, seed=0))
+    estimator = CalibratedRatio(FrozenEstimator(inner)).fit(*model(0.3).pairs(2000, seed=1))
+    single, pooled = (
+        estimator.sample([0, 0], 10_000, random_state=0),
+        estimator.sample_pooled([[0, 0]], 10_000, random_state=0),
+    )
+    assert distance(pooled, np.sort(single, axis=0)) < 0.06

@@ -17,7 +17,9 @@ from hypothesis.extra import numpy as hnp
 from known_posteriors import G, noisy
 from scipy import stats
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from sktre import (
     CalibratedRatio,
@@ -244,3 +246,25 @@ def test_any_training_set_gives_a_finite_result_or_our_error(kind, first, second
         return model.fit(first, second).sample(second[0], 5, random_state=0)
 
     assert np.isfinite(finite_or_our_error(fit_and_use)).all()
+
+
+def test_dicts_of_columns_are_tables():
+    theta, x = {"b": THETA[:, 1], "a": THETA[:, 0]}, dict(zip("uvw", X.T, strict=True))
+    expected = results(ESTIMATORS["telescope"], THETA, X, X[0], THETA[:4])
+    assert np.array_equal(results(ESTIMATORS["telescope"], theta, x, X[0], THETA[:4]), expected)
+
+
+def test_plain_columns_cannot_be_recalibrated_to_another_width(fitted_pair):
+    theta = fitted_pair.prior.sample(100, random_state=0)
+    with pytest.raises(ValueError, match="expecting 5"):
+        CalibratedRatio(FrozenEstimator(fitted_pair)).fit(theta, theta)
+
+
+def test_a_prior_on_a_simplex_is_refused_with_the_remedy():
+    with pytest.raises(ValueError, match="Leave the last one out"):
+        Prior(stats.dirichlet([2, 2, 2]))
+
+
+def test_a_classifier_that_memorises_is_called_overconfident():
+    with pytest.warns(UserWarning, match="overconfident"):
+        RatioEstimator(G.prior, classifier=DecisionTreeClassifier(), random_state=0).fit(*GOOD)

@@ -5,12 +5,14 @@ from known_posteriors import G, noisy
 from scipy import stats
 from sklearn import pipeline
 from sklearn.base import BaseEstimator
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sktre import Pipeline, Prior, Simulator, TelescopingRatioEstimator
+from sktre.diagnostics import coverage
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
@@ -92,3 +94,29 @@ def test_scikit_learns_own_pipeline_is_caught_scaling_theta():
     theta = prior.sample(500, random_state=0)
     with pytest.raises(ValueError, match=r"sktre\.Pipeline"):
         pipeline.make_pipeline(StandardScaler(), TelescopingRatioEstimator(prior)).fit(theta, theta)
+
+
+def test_a_step_that_learns_from_theta_does_not_leak_it():
+    def pairs(n, seed):
+        theta = G.prior.sample(n, random_state=seed)
+        return theta, np.random.default_rng(seed).normal(0.05 * theta, 1, (n, 400))
+
+    model = Pipeline([("pls", PLSRegression(3)), ("posterior", TelescopingRatioEstimator(G.prior, random_state=0))])
+    assert coverage(model.fit(*pairs(1200, 0)), *pairs(1000, 1), n_samples=50).w1 < 0.04
+
+
+def test_a_composite_step_is_spared_failed_runs_unless_it_imputes():
+    x = np.array([[1, 2], [np.nan, 0], [3, 1], [2, 2.0]])
+    for first, lost in (StandardScaler(), 1), (SimpleImputer(), 0):
+        model = Pipeline([("both", pipeline.make_pipeline(first, PCA(1))), ("spy", Spy())]).fit(np.arange(4), x)
+        assert np.isnan(model["spy"].x_).sum() == lost
+
+
+@pytest.mark.parametrize("result", [lambda t: [t, -t], lambda t: {"u": t, "v": -t}], ids=["list", "dict"])
+def test_a_whole_chunk_may_fail_with_a_bare_nan(result):
+    simulator = Simulator(lambda theta, rng: result(theta[0]) if theta[0] > 20 else np.nan, vectorized=False)
+    model = Pipeline([("simulate", simulator), ("same", FunctionTransformer()), ("spy", Spy())]).fit(np.arange(40))
+    for x in simulator.simulate(np.arange(40)), model["spy"].x_:
+        assert np.isnan(np.asarray(x)).sum(axis=0).tolist() == [21, 21]
+    x_obs = {"v": -1, "u": 1} if isinstance(result(0), dict) else [1, -1]
+    assert np.asarray(model.predict(x_obs)).tolist() == [[1, -1]]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sktre._random import Seed, stream
-from sktre._validation import Array, as_numbers
+from sktre._validation import Array, as_numbers, column_names, match_columns
 from sktre.diagnostics.subject import features_of, parameter_names
 from sktre.simulator import BaseSimulator, Simulator
 
@@ -50,7 +50,7 @@ def predictive_check(
         (observed, names), (values, _) = features_of(estimator, x_obs, "x_obs"), features_of(estimator, simulated, "x")
     else:
         rows = [
-            np.squeeze(as_numbers(x_obs, "x_obs")),
+            np.squeeze(as_numbers(match_columns(x_obs, column_names(simulated), "x_obs"), "x_obs")),
             *(simulated.to_numpy() if hasattr(simulated, "columns") else simulated),
         ]
         names, table = (

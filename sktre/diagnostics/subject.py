@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from sktre._validation import Array, as_indexable, as_numbers, as_theta, column_names, finite_rows
+from sktre._validation import Array, as_indexable, as_numbers, as_table, as_theta, column_names, finite_rows
 from sktre.estimators.base import PosteriorEstimator
 from sktre.estimators.wrapper import thawed
 from sktre.pipeline import Pipeline
@@ -113,14 +113,14 @@ def parameter_names(estimator: Any, count: int) -> list[str]:
 
 def features_of(estimator: Any, x: Any, name: str) -> tuple[Array, list[str]]:
     """`x` as a table of what the last step sees, and the names of its columns."""
-    estimator, names = thawed(estimator), None
+    estimator, x, names = thawed(estimator), as_table(x), None
     while isinstance(estimator, Pipeline):
         x, names, estimator = estimator._observe(x, name), estimator._feature_names() or names, estimator.steps[-1][1]
     if isinstance(estimator, PosteriorEstimator):
         x, names = estimator._rows(x, name), estimator._feature_names() or names
     else:
         names, x = column_names(x) or names, as_numbers(x, name)
-        x = x[None] if name == "x_obs" else x
+        x = x.reshape(1, -1) if name == "x_obs" else x
     features = np.asarray(x, float).reshape(len(x), -1)
     return features, names if names and len(names) == features.shape[1] else [
         f"x[{j}]" for j in range(features.shape[1])

@@ -77,10 +77,10 @@ class PosteriorEstimator(Saved, BaseEstimator):
             raise ValueError("predict takes one row per observation. Reshape your data to [x], or call describe(x).")
         if statistic == "mode":
             return self._modes(rows)
-        reduce: Any = np.mean if statistic == "mean" else np.median
-        return np.concatenate(
-            [reduce(draws, axis=1) for draws, _ in self._posterior.draws(rows, self._even_draws(_MEAN_DRAWS), None)]
-        )
+        groups = self._posterior.draws(rows, _MEAN_DRAWS, None)
+        if statistic == "median":
+            return np.concatenate([_quantiles(draws, np.array(0.5)) for draws, _ in groups])
+        return np.concatenate([draws.mean(axis=1) for draws, _ in groups])
 
     def predict_interval(self, x: Any, level: float = 0.9) -> Array:
         """Central credible intervals for each row of `x`: `(n, d, 2)`."""
@@ -96,7 +96,7 @@ class PosteriorEstimator(Saved, BaseEstimator):
         columns = {
             "mean": draws[0].mean(axis=0),
             "sd": draws[0].std(axis=0),
-            "median": np.median(draws[0], axis=0),
+            "median": _quantiles(draws, np.array(0.5))[0],
         }
         columns |= {"mode": self._modes(row)[0], f"{100 * tails[0]:g}%": lower, f"{100 * tails[1]:g}%": upper}
         return pd.DataFrame(columns, index=pd.Index(self.parameter_names_, name="parameter"))

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -125,7 +126,7 @@ class CalibratedRatio(Wrapper):
         else:
             cv = (
                 KFold(self.cv, shuffle=True, random_state=int(rng.integers(2**31)))
-                if isinstance(self.cv, int)
+                if isinstance(self.cv, Integral)
                 else self.cv
             )
             splits = list(check_cv(cv).split(theta))

@@ -9,8 +9,6 @@ from sktre.factors.space import Space
 from sktre.factors.typical import TypicalSet
 from sktre.posterior.learned import LearnedPosterior
 
-_SIMULATIONS_PER_TRIAL = 100
-
 
 class FailedRunsWarning(UserWarning):
     """Some simulations returned NaN or infinity, and were left out."""
@@ -57,12 +55,6 @@ class LearnedEstimator(PosteriorEstimator):
         return self._features(self.schema_.conform(x, name, type(self).__name__), name)
 
     def _warn_if_unusual(self, rows: Array, name: str) -> None:
-        if name == "trials" and len(rows) > max(self._typical.n_simulations // _SIMULATIONS_PER_TRIAL, 3):
-            warn(
-                f"Pooling {len(rows):,} trials adds up the estimator's error {len(rows):,} times, which may move the "
-                f"posterior by more than its width. Fit on {_SIMULATIONS_PER_TRIAL} simulations per trial or more, "
-                "or simulate whole sets of trials as rows of x."
-            )
         self._typical.warn_if_unusual(rows, name, self._feature_names())
 
 

@@ -33,8 +33,8 @@ class TelescopingRatioEstimator(TrainedEstimator):
         With one, `x` may be a list of rows of unequal length. `sktre.embeddings` has two.
     width : int, optional
         Units in each layer. By default it follows the number of simulations.
-    n_components : int, default=8
-        Normals in each mixture.
+    n_components : int, default=4
+        Normals in each of the three mixtures that are averaged.
     learning_rate : float, default=0.01
     max_epochs : int, default=500
         Training ends earlier, once held-out rows stop improving.

@@ -8,7 +8,7 @@ from sklearn.utils import _safe_indexing
 from sktre._random import Seed, stream
 from sktre._schema import Schema
 from sktre._series import unpadded
-from sktre._validation import Array, Rows, as_rows, as_theta, column_names, finite_rows, is_plain_array
+from sktre._validation import Array, Rows, as_rows, as_table, as_theta, column_names, finite_rows, is_plain_array
 from sktre.estimators.design import check_drawn_from
 from sktre.estimators.learned import LearnedEstimator, warn_of_failed_runs
 from sktre.factors.classifier import ClassifierFactors
@@ -41,7 +41,7 @@ class TrainedEstimator(LearnedEstimator):
 
     def fit(self, theta: Any, x: Any) -> Self:
         """Learn from simulations: row i of `x` was simulated at row i of `theta`, a draw from the prior."""
-        settings = self._settings()
+        settings, theta, x = self._settings(), as_table(theta), as_table(x)
         prior, names, rows = as_prior(self.prior), column_names(theta), self._numeric(x, "x")
         theta = _check_theta(prior, theta, rows)
         succeeded = _check_runs(theta, rows)
@@ -82,7 +82,7 @@ class TrainedEstimator(LearnedEstimator):
     @property
     def _posterior(self) -> LearnedPosterior:
         telescope = Telescope.plain(self.space_, self.factors_)
-        return LearnedPosterior(telescope, self.prior_factors_)
+        return LearnedPosterior(telescope, self.prior_factors_, self.typical_.n_simulations)
 
     @property
     def _typical(self) -> TypicalSet:
@@ -90,6 +90,9 @@ class TrainedEstimator(LearnedEstimator):
 
     def _features(self, x: Any, name: str) -> Array:
         rows = self._numeric(x, name)
+        is_pooled = getattr(getattr(self.factors_, "view", None), "pooling", None) is not None
+        if self.embedding_ is None and not is_pooled:  # these alone can be recalibrated for another length
+            self.schema_.conform(rows[:1], name, type(self).__name__)
         return rows if self.embedding_ is None else self.embedding_(rows)
 
     @property

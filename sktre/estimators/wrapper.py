@@ -17,7 +17,7 @@ class Wrapper(MetaEstimatorMixin, LearnedEstimator):
 
     def _check_estimator(self) -> None:
         core = self.estimator
-        while isinstance(core, FrozenEstimator | Pipeline):
+        while isinstance(core, FrozenEstimator) or (isinstance(core, Pipeline) and type(core) is not Pipeline):
             core = core.estimator if isinstance(core, FrozenEstimator) else core.steps[-1][1]
         if not isinstance(core, LearnedEstimator):
             raise TypeError(

@@ -10,16 +10,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit, logsumexp
+from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
 from sktre._saving import learned
 from sktre._validation import Array
+from sktre.factors.backend import logsumexp
 
 METHODS = ("sigmoid", "beta", "isotonic", None)
 
+_ROUNDS = 6
 _SLOPES = (0.02, 20.0)
 _TOLERATED_LOSS = 0.004  # nats on the calibration rows; a map that costs more is left out
 
@@ -72,30 +74,31 @@ LogitMap = BetaMap | IsotonicMap
 
 
 def fit_map(method: str, pairs: Pairs) -> LogitMap | None:
-    """The calibration map, or None where it would make the posterior worse."""
+    """The calibration map, or None where it would make the posterior worse.
+
+    A posterior is renormalised for each row, so a row's overall level of logits should not bend the map.
+    Each round therefore divides a row's negatives by its normaliser under the last round's map.
+    """
     # One wild logit would flatten the whole map.
     low, top = np.quantile(pairs.positive, 0.002), float(pairs.positive.max())
     logits = np.r_[np.maximum(pairs.positive, low), np.clip(pairs.negative, low - 100, top + 1).ravel()]
-    labels = np.arange(len(logits)) < len(pairs.positive)
-    shift = max(0.0, float(np.median(pairs.positive)))
-    weights = np.r_[np.ones(labels.sum()), np.exp(pairs.log_weight.ravel() + shift) / pairs.negative.shape[1]]
-
-    mapping: LogitMap | None
-    if method == "beta":
-        mapping = _fit_beta(logits, labels, weights, shift, top)
-    elif method == "sigmoid":
-        mapping = _fit_platt(logits, labels, weights, shift, top)
-    else:
-        mapping = _fit_isotonic(logits, labels, weights, shift, top)
-    if mapping is None:
-        return None
-    mapped = Pairs(mapping(pairs.positive), mapping(pairs.negative), pairs.log_weight)
-    return mapping if _log_score(mapped) > _log_score(pairs) - _TOLERATED_LOSS else None
+    labels, shift = np.arange(len(logits)) < len(pairs.positive), max(0.0, float(np.median(pairs.positive)))
+    fit: Any
+    fit, level = {"beta": _fit_beta, "sigmoid": _fit_platt, "isotonic": _fit_isotonic}[method], np.zeros(1)
+    for _ in range(_ROUNDS):
+        negative = np.exp(pairs.log_weight - level[:, None] + shift) / pairs.negative.shape[1]
+        if (mapping := fit(logits, labels, np.r_[np.ones(labels.sum()), negative.ravel()], shift, top)) is None:
+            return None
+        normaliser = _log_normaliser(mapping(pairs.negative), pairs.log_weight)
+        level, before = np.clip(normaliser - np.median(normaliser), -5, 5), level
+        if (level - before).std() < 0.02:
+            break
+    gain = (mapping(pairs.positive) - normaliser) - (pairs.positive - _log_normaliser(pairs.negative, pairs.log_weight))
+    return mapping if gain.mean() > -_TOLERATED_LOSS else None
 
 
-def _log_score(pairs: Pairs) -> float:
-    """The mean log ratio at the truth, once each row is normalised by its negatives."""
-    return float(np.mean(pairs.positive - logsumexp(pairs.negative + pairs.log_weight, axis=1)))
+def _log_normaliser(negative: Array, log_weight: Array) -> Array:
+    return logsumexp((negative + log_weight).T.copy()) - np.log(negative.shape[1])
 
 
 def _softplus(logits: Array) -> Array:

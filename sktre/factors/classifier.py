@@ -3,18 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, log_expit
 from sklearn.base import clone
 
 from sktre._random import isolated_global_generators
 from sktre._saving import learned
-from sktre._validation import Array
+from sktre._validation import Array, warn
 from sktre.factors.line import Line, on_line
 from sktre.factors.scaling import ColumnScaler
 from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
 
-_SUREST = 1e-12  # a probability of exactly 0 or 1 would be a density of 0 or ∞
 _BATCH_VALUES = 2**22
 
 
@@ -24,6 +23,7 @@ class BinaryClassifier:
 
     model: Any
     offset: float
+    surest: float  # no sample shows a smaller probability, and 0 would be a density of 0
 
     @classmethod
     def fit(cls, classifier: Any, positives: Array, negatives: Array, rng: np.random.Generator) -> Self:
@@ -38,14 +38,14 @@ class BinaryClassifier:
             model.fit(_inputs(model, np.vstack([positives, negatives])[order]), labels)
         if not hasattr(model, "predict_proba") and not hasattr(model, "decision_function"):
             raise TypeError(f"classifier needs predict_proba or decision_function, and {classifier!r} has neither.")
-        return cls(model, float(np.log(len(positives) / len(negatives))))
+        return cls(model, float(np.log(len(positives) / len(negatives))), 1 / len(order))
 
     def log_ratio(self, columns: Array) -> Array:
         columns = _inputs(self.model, columns)
         if not hasattr(self.model, "predict_proba"):
             return self.model.decision_function(columns) - self.offset
         no, yes = np.asarray(self.model.predict_proba(columns), float).reshape(len(columns), 2).T
-        logits = np.log(np.maximum(yes, _SUREST)) - np.log(np.maximum(no, _SUREST))
+        logits = np.log(np.maximum(yes, self.surest)) - np.log(np.maximum(no, self.surest))
         if hasattr(self.model, "decision_function"):
             # The same number without the rounding, where it is the logit; a margin, say, is not.
             exact = self.model.decision_function(columns)
@@ -81,12 +81,19 @@ class ClassifierFactors:
     ) -> Self:
         features = scaler(x.reshape(len(x), -1))
         start, _ = LinearStart.fit(space, features.__getitem__, z, [np.arange(len(z))])
-        classifiers = []
+        classifiers, (test, train) = [], np.split(rng.permutation(len(z)), [min(1 + len(z) // 20, 500)])
         for block in space.blocks:
             positives = np.hstack([z[:, : block.stop], features])
             negatives = positives.copy()
             negatives[:, block] = space.snap(space.reference_quantiles(rng.random(z.shape)))[:, block]
-            classifiers.append(BinaryClassifier.fit(classifier, positives, negatives, rng))
+            classifiers.append(fitted := BinaryClassifier.fit(classifier, positives[train], negatives[train], rng))
+            margins = np.r_[fitted.log_ratio(positives[test]), -fitted.log_ratio(negatives[test])]
+            losses = -log_expit(margins)
+            if losses.mean() > np.log(2) + max(0.05, 2 * losses.std() / np.sqrt(len(losses))):
+                warn(
+                    f"The classifier of {space.names[space.order[block[0]]]!r} is overconfident: on held-out rows "
+                    "it does worse than guessing. Regularise it, for example with min_samples_leaf=50 in a forest."
+                )
         return cls(scaler, start, tuple(classifiers))
 
     def encode(self, x: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from sktre._saving import learned
 from sktre._validation import Array, brief
 from sktre.factors.axes import DiscreteAxis, ParameterAxis, axis_of_distribution, axis_of_draws
-from sktre.prior import Prior
+from sktre.prior import TIED_REMEDY, Prior
 
 _PRIOR_DRAWS = 100_000
 
@@ -53,6 +53,8 @@ class Space:
             return space
         u = np.random.default_rng(0).random((4096, len(axes)))
         outside = ~space.contains(space.from_standard(space.reference_quantiles(u)))
+        if outside.all() and np.linalg.matrix_rank(np.corrcoef(draws.T), tol=1e-9) < len(axes):
+            raise ValueError(f"The prior makes one parameter a function of the others. {TIED_REMEDY}")
         return cls(prior, tuple(names), is_named, order, ends, tuple(axes), bool(outside.mean() > 1e-3))
 
     @classmethod

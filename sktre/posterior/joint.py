@@ -3,8 +3,6 @@
 The sampler works on normal scores y, so that no axis has edges.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 from sklearn.exceptions import ConvergenceWarning
@@ -30,26 +28,9 @@ class JointRoute:
     def draw(self, code: Array, n_samples: int) -> Array:
         return self._draw(self._single_target(code), self._start(code), n_samples)
 
-    def draw_pooled(
-        self, code: Array, log_prior_ratio: Callable[[Array], Array], prior_draws: Array, n_samples: int
-    ) -> Array:
-        """Draws given all rows of `code`: the prior, times each row's posterior over the prior.
-
-        Where the prior is too thin to have been simulated, that ratio is a guess, and its powers could grow
-        without bound. So the prior that divides is held at the lowest density of `prior_draws`.
-        """
-
-        floor = np.min(log_prior_ratio(prior_draws) + self.space.log_reference(prior_draws))
-
-        def log_ratio(z: Array, rows: Array) -> Array:
-            prior = log_prior_ratio(z)
-            total = prior - len(code) * np.maximum(prior, floor - self.space.log_reference(z))
-            for part in np.array_split(code, min(len(code), 1 + len(code) * z.shape[1] // _PAIRS)):
-                logits = self.telescope.logits(part, np.repeat(z, len(part), axis=0), self.dtype)
-                total += logits.sum(axis=(0, 2), dtype=float)
-            return total
-
-        mean, root = StudentT.fit(self._to_scores(prior_draws))
+    def draw_from(self, log_ratio: LogTarget, spread: Array, n_samples: int) -> Array:
+        """Draws from any one ratio over the reference, starting as widely as the points `spread`."""
+        mean, root = StudentT.fit(self._to_scores(spread))
         return self._draw(self._target(log_ratio), StudentT(mean, 1.1 * root), n_samples)
 
     def log_ratios(self, code: Array, z: Array, n_draws: int) -> Array:

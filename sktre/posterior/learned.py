@@ -13,6 +13,7 @@ from sktre.factors.line import Factors
 from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
 from sktre.posterior.joint import JointRoute
+from sktre.posterior.pooled import draw_pooled
 from sktre.posterior.sequential import ChebyshevSettings, SequentialRoute
 from sktre.sampling.mode import find_mode
 
@@ -32,6 +33,7 @@ class LearnedPosterior:
 
     telescope: Telescope
     prior_factors: Factors | None = None
+    n_simulations: int = 0
     chebyshev: ChebyshevSettings = ChebyshevSettings()  # noqa: RUF009
 
     @property
@@ -64,21 +66,8 @@ class LearnedPosterior:
         joint.report()
 
     def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
-        route = JointRoute(self.telescope, np.float32, rng)
-
-        def log_prior_ratio(z: Array) -> Array:
-            if self.space.is_independent:
-                return np.zeros(z.shape[:2])
-            nothing = np.zeros((*z.shape[:2], len(self.space.ends)))
-            logits = self._over_prior(self.space.from_standard(z), nothing, per_factor=False).sum(axis=-1)
-            return np.where(logits > -np.inf, -logits, 0)
-
-        code = np.concatenate([code for _, code in self.encoded(x, _PAIRS)])
-        z = route.draw_pooled(
-            code, log_prior_ratio, self.space.to_standard(self.prior_draws(_PAIRS, rng))[0][None], n_samples
-        )
-        route.report()
-        return self.space.from_standard(z)[0], route.efficiency * n_samples
+        z, ess = draw_pooled(self, x, n_samples, rng)
+        return self.space.from_standard(z), ess
 
     def log_prob(self, theta: Array, x: Array) -> Array:
         parts = [logits.sum(axis=-1) + log_reference for _, logits, log_reference in self._normalised(theta, x)]
@@ -136,6 +125,14 @@ class LearnedPosterior:
             Telescope.plain(self.space, self.prior_factors).logits, self.prior_factors.encode(NO_DATA), dtype=dtype
         )
         return _in_pieces(logits, z.reshape(1, -1, z.shape[-1])).reshape(*z.shape[:2], -1)
+
+    def prior_logits(self, z: Array) -> Array:
+        """Like `prior_conditionals`, but summing to the exact prior where that is known. Zero outside its support."""
+        nothing = np.zeros((*z.shape[:2], len(self.space.ends)))
+        if self.space.is_independent:
+            return nothing
+        logits = self._over_prior(self.space.from_standard(z), nothing, per_factor=True)
+        return np.where(logits > -np.inf, -logits, 0)
 
     def encoded(self, x: Array, n_rows: int) -> Iterator[tuple[slice, Array]]:
         size = max(1, min(n_rows, 2**22 // max(x[0].size, 1)))

@@ -1,5 +1,6 @@
 """The short path: a raw series in, and a fitted model in the series' own units out."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -67,9 +68,11 @@ def fit_trawl(
     _check_support(marginal, seen)
 
     glance, names = _glance(values, time_step), simulator.parameter_names
-    given = (
-        dict(zip(prior.names, prior.marginals, strict=False)) if isinstance(prior, sktre.Prior) else dict(prior or {})
-    )
+    if isinstance(prior, sktre.Prior) and prior.joint is None:
+        prior = dict(zip(prior.names, prior.marginals, strict=True))
+    if not isinstance(prior, Mapping | None):
+        raise TypeError(f"prior must be a dict of SciPy distributions by name. For {prior!r}, build a Pipeline.")
+    given = dict(prior or {})
     laws = autocorrelation_family(acf).default_prior(glance) | marginal_family(marginal).default_prior(glance) | given
     if sorted(laws) != sorted(names):
         missing, extra = [name for name in names if name not in laws], [name for name in laws if name not in names]
@@ -87,7 +90,9 @@ def _check_series(series: Any) -> Array:
     index = getattr(series, "index", None)
     if isinstance(index, pd.PeriodIndex | pd.DatetimeIndex) and len(index) > 2:
         times = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-        if times.inferred_freq is None:
+        with warnings.catch_warnings(action="ignore"):  # pandas is changing the type of this result
+            frequency = times.freq or times.inferred_freq
+        if frequency is None:
             raise ValueError(
                 "The series' dates are not evenly spaced. Mark what is missing as NaN, with series.asfreq(...)."
             )
