@@ -68,7 +68,7 @@ def main(demand: str, published_fits: str, folder: str = "output") -> None:
             report = check(model, theta, x, series, n_samples=100)
             print(region, [(f.name, f.status) for f in report.findings if f.advice], report.unusual_features[:3])
             if label == "wide prior":
-                print(predictive_check(model, series, statistics=STATISTICS).round(3).to_string(header=False))
+                print(predictive_check(model, series, statistics=STATISTICS).round(3).to_string())
         if label == "wide prior":
             SeriesDisplay.from_estimator(model, standard["NYIS"]).figure_.savefig(
                 Path(folder) / "energy_nyis.png", dpi=80
@@ -84,7 +84,7 @@ def main(demand: str, published_fits: str, folder: str = "output") -> None:
     ax.plot(standard.apply(pd.Series.autocorr).to_numpy(), "k_", markersize=40, label="sample")
     ax.axhline(0.820, color="0.5", linestyle=":", label="published prior's floor")
     ax.set(xticks=range(residuals.shape[1]), xticklabels=residuals.columns, ylabel="ρ(1), with 95% interval")
-    figure.legend(loc="outside right upper")
+    figure.legend(loc="outside right upper", markerscale=0.5)
     figure.savefig(Path(folder) / "energy_rho.png", dpi=80)
 
 

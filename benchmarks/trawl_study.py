@@ -95,7 +95,7 @@ def main(n_series: str = "250000", *rows: str) -> None:
                 )
             continue
         started = time.perf_counter()
-        model = (pipeline((1000, 2000), ROWS["ours"]) if row == "range" else pipeline(1500, ROWS[row])).fit(theta)
+        model = (pipeline((800, 2200), ROWS["ours"]) if row == "range" else pipeline(1500, ROWS[row])).fit(theta)
         print(f"{row}: simulated and fitted in {time.perf_counter() - started:.0f} s", flush=True)
         if row == "ours":
             report_speed_and_intervals(model)

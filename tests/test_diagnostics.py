@@ -131,7 +131,11 @@ def test_the_factors_metrics_agree_with_the_whole(box):
 
 @pytest.mark.parametrize(
     ("x_obs", "failing", "unusual"),
-    [([0.5, 0.4, 0.55], [], []), ([0.5, 1.2, 0.5], ["prior"], []), ([0.1, 0.5, 0.9], ["observation"], ["a", "c"])],
+    [
+        ([0.5, 0.4, 0.55], [], []),
+        ([0.5, 1.2, 0.5], ["prior"], []),
+        ([0.0, 0.5, 1.0], ["observation", "fit"], ["a", "c"]),
+    ],
     ids=["ordinary", "at the edge", "columns disagree"],
 )
 def test_the_observation_is_checked(box, x_obs, failing, unusual):

@@ -15,13 +15,15 @@ from sktre._random import Seed, stream
 from sktre._validation import Array, brief
 from sktre.diagnostics.calibration import Coverage, coverage_of, rank_test, survey
 from sktre.diagnostics.metrics import metrics_of
-from sktre.diagnostics.observation import edge_finding, likeness_finding
+from sktre.diagnostics.observation import edge_finding, fit_finding, likeness_finding
+from sktre.diagnostics.predictive import posterior_predictive
 from sktre.diagnostics.report import Finding, Report
 from sktre.diagnostics.subject import Subject, features_of
 from sktre.factors.typical import UnusualObservationWarning
 
 _LEVEL = 0.005
 _HARMLESS = 0.04  # the largest gap between a nominal and an actual probability that is let pass
+_REPLICAS = 500
 _LEAST_GAIN = 0.01  # nats
 _MORE = "Simulate more, or give the estimator better summaries of the data."
 
@@ -32,12 +34,17 @@ def check(
     """Check coverage, bias and information on simulations that the estimator was not fitted on.
 
     About 1,000 are enough. Given `x_obs`, it also checks that the data look like the simulations, and that
-    their posterior does not press against an edge of the prior.
+    their posterior does not press against an edge of the prior. A `Pipeline` with a simulator then runs it 500
+    times, to see whether the fitted model reproduces the data.
     """
     subject, rng = Subject.of(estimator, theta, x), stream(random_state, "diagnostics")
     if x_obs is not None:
         with warnings.catch_warnings(record=True, action="always", category=UnusualObservationWarning) as caught:
-            draws = np.asarray(estimator.sample(x_obs, 2000, random_state=int(rng.integers(2**31))))
+            draws = np.asarray(estimator.sample(x_obs, 2000, random_state=(seed := int(rng.integers(2**31)))))
+            can_simulate = getattr(estimator, "_simulator", None) is not None
+            replicas = (
+                posterior_predictive(estimator, x_obs, n_samples=_REPLICAS, random_state=seed) if can_simulate else None
+            )
     found = survey(subject, n_samples, rng)
     covered, metrics = coverage_of(subject, found, rng), _metrics_if_any(subject, rng)
     findings = [
@@ -48,8 +55,11 @@ def check(
     unusual: list[str] = []
     if x_obs is not None:
         is_outlier = any(warning.category is UnusualObservationWarning for warning in caught)
-        likeness, unusual = likeness_finding(subject, *features_of(estimator, x_obs, "x_obs"), is_outlier)
+        observed, names = features_of(estimator, x_obs, "x_obs")
+        likeness, unusual = likeness_finding(subject, observed, names, is_outlier)
         findings += [likeness, edge_finding(subject, found, draws)]
+        if replicas is not None:
+            findings.append(fit_finding(features_of(estimator, replicas, "x")[0], observed, names))
     return Report(findings, covered, found.ranks, metrics, unusual)
 
 

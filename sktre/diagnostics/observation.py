@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sktre._validation import Array, brief
+from sktre._validation import Array, brief, finite_rows
 from sktre.diagnostics.calibration import Survey, prior_levels
 from sktre.diagnostics.report import Finding
 from sktre.diagnostics.subject import Subject
@@ -12,6 +12,7 @@ from sktre.posterior.learned import LearnedPosterior
 
 _RANGE_LEVEL = 0.002
 _RELATION_LEVEL = 0.01
+_FIT_LEVEL = 0.02  # in effect far lower, since the posterior was fitted to the observation
 _RIDGE = 1e-4
 _EDGE_LEVEL = 0.02
 _NEAR_EDGE = 0.15  # of the prior's mass
@@ -41,6 +42,16 @@ def likeness_finding(
     )
     advice = "Check the units. Widen the prior, improve the simulator, or drop the features that it cannot mimic."
     return Finding("observation", False, f"The data are unlike the simulations. {fault}", advice), unusual
+
+
+def fit_finding(simulated: Array, observed: Array, names: list[str]) -> Finding:
+    """Whether data `simulated` from the posterior reproduce each feature. A wide prior cannot hide a misfit here."""
+    features = np.vstack([simulated[finite_rows(simulated)], observed])
+    excess = _excess(ColumnScaler.fit(features)(features), _FIT_LEVEL)
+    if not (missed := [names[j] for j in np.argsort(-excess) if excess[j] > 1]):
+        return Finding("fit", True, "Data simulated from the posterior look like the observation.")
+    advice = "The simulator lacks something that the data have. See what with predictive_check."
+    return Finding("fit", False, f"The fitted model does not reproduce {brief(missed)}.", advice)
 
 
 def _excess(columns: Array, level: float) -> Array:

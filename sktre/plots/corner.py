@@ -81,6 +81,7 @@ class CornerDisplay(Display):
                 axes[i, j].set_ylim(limits[i])
             axes[i, j].set_xlim(limits[j])
             self._label(axes[i, j], i, j)
+        axes[0, 0].figure.align_labels(axes[np.tril_indices(d)])
         legend(axes[0, -1], axes[0, 0], loc="upper right", fontsize="medium", frameon=False)
         if d > 1:
             axes[0, -1].get_legend().set_title("contours: 50%, 90%")

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import sktre
 from sktre._saving import FORMAT
+from sktre.embeddings import SetEmbedding
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
@@ -41,6 +42,11 @@ def models():
         yield name, model.fit(theta, x), theta[:3], x[:3]
     yield "density_ratio", sktre.DensityRatio(random_state=0).fit(x, x + 1), x[:3], x[:3]
     yield "ratio_density", sktre.RatioDensity(random_state=0).fit(x[:, 0]), x[:3, 0], x[:3]
+
+    sets = rng.normal(theta[:, :1], theta[:, 1:], (400, 12))
+    embedded = sktre.TelescopingRatioEstimator(prior, embedding=SetEmbedding(width=2), **small)
+    yield "embedding", embedded.fit(theta, sets), theta[:3], sets[:3]
+    yield "pooled_repeats", sktre.TelescopingRatioEstimator(prior, **small).fit(theta, sets), theta[:3], sets[:3]
 
     simulator = TrawlSimulator(length=50, random_state=0)
     prior = sktre.Prior({name: stats.uniform(1, 2) for name in simulator.parameter_names})
