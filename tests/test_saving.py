@@ -34,7 +34,8 @@ def test_a_saved_model_gives_its_outputs_and_names_nothing_private(path):
     Recorder(io.BytesIO(pickle.dumps(model))).load()
     assert {module for module in modules if module.startswith(("sktre", "torch", "skorch"))} <= {
         "sktre",
-        "sktre.trawl", "sktre.embeddings",
+        "sktre.trawl",
+        "sktre.embeddings",
         "sktre.summaries",
     }
 

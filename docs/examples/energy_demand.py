@@ -6,6 +6,7 @@ The file has the columns `period` (the day), `respondent` (the region) and `valu
 Information Administration publishes them. The analysis follows Leonte, Huser and Veraart (arXiv 2510.04042).
 """
 
+import csv
 import sys
 
 import numpy as np
@@ -37,9 +38,16 @@ def read_demand(path: str) -> pd.DataFrame:
     if missing := [name for name in COLUMNS if name not in table]:
         raise ValueError(f"the first line must name the columns {COLUMNS}, but lacks {missing}")
     table = table[COLUMNS].apply(lambda column: column.str.strip()).replace("", np.nan).dropna(how="all")
-    table = table.assign(period=read_days(table["period"]), value=pd.to_numeric(table["value"])).drop_duplicates()
-    if (unclear := table.duplicated(COLUMNS[:2]) | table[COLUMNS[:2]].isna().any(axis=1)).any():
-        raise ValueError(f"line {unclear.idxmax() + 2} lacks its day or region, or gives them a second value")
+    values = pd.to_numeric(table["value"], errors="coerce")
+    if (unread := values.isna() & table["value"].notna()).any():
+        raise ValueError(
+            f"line {unread.idxmax() + 2} has the value {table['value'][unread].iloc[0]!r}. Write it as 1234.5"
+        )
+    if (unclear := table[COLUMNS[:2]].isna().any(axis=1)).any() or table.empty:
+        raise ValueError(f"line {unclear.idxmax() + 2 if len(table) else 2} lacks its day or region")
+    table = table.assign(period=read_days(table["period"]), value=values).drop_duplicates()
+    if (unclear := table.duplicated(COLUMNS[:2])).any():
+        raise ValueError(f"line {unclear.idxmax() + 2} gives its day and region a second value")
     return table.pivot(index="period", columns="respondent", values="value").asfreq("D")
 
 
@@ -50,7 +58,9 @@ def read_days(text: pd.Series) -> pd.Series:
     readings = [pd.to_datetime(text, format=spelling, errors="coerce") for spelling in formats]
     readings = [days for days in readings if days.count() == text.count()]
     if len(readings) != 1:
-        raise ValueError(f"the dates, which begin with {first!r}, are ambiguous or mixed. Write them as 2019-01-31")
+        raise ValueError(
+            f"the dates, which begin with {first!r}, are ambiguous, or not all dates. Write them as 2019-01-31"
+        )
     return readings[0].dt.tz_localize(None).dt.normalize()
 
 
@@ -82,7 +92,7 @@ def fit_model(prior: Prior, length: int, n_series: int, increments: bool = False
 def main(path: str, n_series: str = "30000") -> None:
     try:
         residuals = residuals_of(read_demand(path))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, csv.Error) as error:
         sys.exit(f"Cannot use {path}: {error}")
     model = fit_model(PUBLISHED_PRIOR, len(residuals), int(n_series))
     draws = model.sample_batch(((residuals - residuals.mean()) / residuals.std()).T.to_numpy(), 10_000, random_state=0)

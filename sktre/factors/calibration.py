@@ -6,6 +6,7 @@ classes are then made unequal, by a known factor, so that they overlap where the
 """
 
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from sktre.factors.backend import logsumexp
 METHODS = ("sigmoid", "beta", "isotonic", None)
 
 _ROUNDS = 6
+_LEAST_TRUST = 0.1
 _SLOPES = (0.02, 20.0)
 _TOLERATED_LOSS = 0.004  # nats on the calibration rows; a map that costs more is left out
 
@@ -55,6 +57,15 @@ class BetaMap:
             mapped -= (self.b - 1) * np.maximum(logits - self.top, 0)
         return mapped
 
+    @property
+    def n_free(self) -> int:
+        return 1 if self.a == self.b else 2
+
+    def toward_unit_slope(self, trust: float, pivot: float) -> Self:
+        """Keep the share `trust` of the map's bend, and its value at `pivot`."""
+        bent = replace(self, a=1 + trust * (self.a - 1), b=1 + trust * (self.b - 1))
+        return replace(bent, k=bent.k + float((self(np.array([pivot])) - bent(np.array([pivot])))[0]))
+
 
 @learned("isotonic_map")
 class IsotonicMap:
@@ -68,6 +79,14 @@ class IsotonicMap:
         below, above = np.minimum(logits - self.knots[0], 0), np.maximum(logits - self.knots[-1], 0)
         mapped = np.interp(logits, self.knots, self.values) + slope * below + min(slope, 1) * above
         return mapped.astype(logits.dtype)
+
+    @property
+    def n_free(self) -> int:
+        return len(self.knots) - 2
+
+    def toward_unit_slope(self, trust: float, pivot: float) -> Self:
+        straight = self.knots - pivot + np.interp(pivot, self.knots, self.values)
+        return replace(self, values=straight + trust * (self.values - straight))
 
 
 LogitMap = BetaMap | IsotonicMap
@@ -94,7 +113,11 @@ def fit_map(method: str, pairs: Pairs) -> LogitMap | None:
         if (level - before).std() < 0.02:
             break
     gain = (mapping(pairs.positive) - normaliser) - (pairs.positive - _log_normaliser(pairs.negative, pairs.log_weight))
-    return mapping if gain.mean() > -_TOLERATED_LOSS else None
+    if gain.mean() < -_TOLERATED_LOSS:
+        return None
+    # James-Stein: a map that gains no more than its own noise would is mostly noise.
+    trust = 1 - (mapping.n_free + 1) / max(2 * gain.sum(), 1e-9)
+    return mapping.toward_unit_slope(max(trust, _LEAST_TRUST), float(np.median(pairs.positive)))
 
 
 def _log_normaliser(negative: Array, log_weight: Array) -> Array:

@@ -9,13 +9,13 @@ Arrays over nodes are `(n_nodes, n_panels)`, so that every operation runs along 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev as cheb
 
+from sktre._saving import learned
 from sktre._validation import Array
 
 LogDensity = Callable[[Array, Array], Array]  # (points, the row of each column) -> log densities
@@ -48,7 +48,7 @@ def basis(degree: int, dtype: np.dtype) -> Basis:
     return Basis(nodes, cuts, *(m.astype(dtype) for m in (to_coefficients, to_cdf, to_cells, to_summary)))
 
 
-@dataclass
+@learned("chebyshev_panels")
 class Panels:
     """Normalised densities, one per row. Panels are sorted by row, then by position."""
 

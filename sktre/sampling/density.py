@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sktre._random import Seed, stream
+from sktre._saving import Saved
 from sktre._validation import Array, as_numbers, check_size, warn
 from sktre.sampling.chebyshev import between, fit_panels
 
@@ -14,7 +15,7 @@ _SEARCH_PANELS = (128, 2048, 32768)  # the finer searches run only while no mass
 _CHUNK = 4096
 
 
-class ChebyshevDensity:
+class ChebyshevDensity(Saved):
     """The CDF, quantiles and draws of any one-dimensional density, by piecewise Chebyshev series.
 
     The density is first evaluated at 4,224 points, at most 1/2,600 of the domain apart. A peak that leaves

@@ -15,6 +15,8 @@ from sktre.trawl import TrawlSimulator
 
 
 def outputs(model, theta, x):
+    if isinstance(model, sktre.ChebyshevDensity):
+        return {"cdf": model.cdf(theta)}
     if isinstance(model, sktre.DensityRatio):
         return {"log_ratio": model.log_ratio(theta)}
     if isinstance(model, sktre.RatioDensity):
@@ -41,6 +43,7 @@ def models():
     }.items():
         yield name, model.fit(theta, x), theta[:3], x[:3]
     yield "density_ratio", sktre.DensityRatio(random_state=0).fit(x, x + 1), x[:3], x[:3]
+    yield "chebyshev_density", sktre.ChebyshevDensity(np.ones_like, (-2, 2)), x[:3, 0], x[:3]
     yield "ratio_density", sktre.RatioDensity(random_state=0).fit(x[:, 0]), x[:3, 0], x[:3]
 
     sets = rng.normal(theta[:, :1], theta[:, 1:], (400, 12))
