@@ -36,5 +36,5 @@ class Settings:
 
         Three narrow mixtures overfit less than one wide one. A free head has more to learn, and is one network.
         """
-        width = max(16 if n_rows < PLENTY else 32, 2 * n_parameters)
+        width = min(max(16, 2 * n_parameters), 32) if n_rows < PLENTY else max(32, 2 * n_parameters)
         return (self.width or width, 3) if self.is_mixture else (self.width or width + 32, 1)
