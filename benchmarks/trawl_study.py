@@ -17,7 +17,7 @@ from scipy import stats
 from sklearn.frozen import FrozenEstimator
 
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, Pipeline, Prior, RatioEstimator, TelescopingRatioEstimator
-from sktre.diagnostics import coverage
+from sktre.diagnostics import Coverage
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
@@ -67,10 +67,15 @@ def errors(estimates: np.ndarray, theta: np.ndarray) -> str:
 def report(label: str, model: Pipeline, length: int) -> None:
     theta, series = exact_series()
     estimator, x = model["posterior"], SUMMARY.transform(series[:, :length])
-    # The published rows take fewer draws, as they are slow. That adds about 1% to their errors.
-    medians = estimator.predict(x, "median") if "ours" in label else np.median(estimator.sample_batch(x, 75, 0), axis=1)
-    gain, covered = estimator.log_prob(theta, x) - PRIOR.log_prob(theta), coverage(estimator, theta, x, n_samples=50)
-    print(f"| {length} | {label} | {errors(medians, theta)} | {with_error(gain)} | {covered.w1:.3f} |", flush=True)
+    # One set of draws serves the medians and the coverage. 64 of them add about 1% to the errors.
+    draws = estimator.sample_batch(x, 200 if "ours" in label else 64, random_state=0)
+    density = estimator._posterior.relative_log_prob(np.concatenate([theta[:, None], draws], axis=1), x)
+    above = (density[:, 1:] > density[:, :1]).sum(axis=1) + np.random.default_rng(0).random(len(x))
+    gain, w1 = estimator.log_prob(theta, x) - PRIOR.log_prob(theta), Coverage("joint", above / density.shape[1]).w1
+    print(
+        f"| {length} | {label} | {errors(np.median(draws, axis=1), theta)} | {with_error(gain)} | {w1:.3f} |",
+        flush=True,
+    )
 
 
 def report_speed_and_intervals(model: Pipeline) -> None:

@@ -172,12 +172,15 @@ def _fit_quietly(estimator: Any, theta: Any, x: Any) -> Any:
 def _contrasts(held_out: list[_HeldOut], rng: np.random.Generator) -> list[Pairs]:
     """Each factor's pairs, over all folds."""
     n_rows = min(sum(len(theta) for _, theta, _ in held_out), _MAX_ROWS)
-    count, pieces = int(np.clip(_NEGATIVES // n_rows, 16, 64)), []
+    count, pieces = 2 * int(np.clip(_NEGATIVES // (2 * n_rows), 16, 32)), []
     for posterior, theta, x in held_out:
         kept = np.sort(rng.permutation(len(x))[: -(-_MAX_ROWS // len(held_out))])
         z = posterior.space.to_standard(theta[kept])[0][:, None]
         for rows, code in posterior.encoded(x[kept], 256):
             pieces.append(
-                [posterior.telescope.contrast(block, code, z[rows], count, rng)[0] for block in posterior.space.blocks]
+                [
+                    posterior.telescope.contrast(block, code, z[rows], count * min(len(block), 3), rng)[0]
+                    for block in posterior.space.blocks
+                ]
             )
     return [Pairs(*map(np.concatenate, zip(*factor, strict=True))) for factor in zip(*pieces, strict=True)]

@@ -103,21 +103,36 @@ def fit_map(method: str, pairs: Pairs) -> LogitMap | None:
     logits = np.r_[np.maximum(pairs.positive, low), np.clip(pairs.negative, low - 100, top + 1).ravel()]
     labels, shift = np.arange(len(logits)) < len(pairs.positive), max(0.0, float(np.median(pairs.positive)))
     fit: Any
-    fit, level = {"beta": _fit_beta, "sigmoid": _fit_platt, "isotonic": _fit_isotonic}[method], np.zeros(1)
+    fit, level = {"beta": _fit_beta, "sigmoid": _fit_platt, "isotonic": _fit_isotonic}[method], np.zeros((1, 1))
     for _ in range(_ROUNDS):
-        negative = np.exp(pairs.log_weight - level[:, None] + shift) / pairs.negative.shape[1]
+        negative = np.exp(pairs.log_weight - level + shift) / pairs.negative.shape[1]
         if (mapping := fit(logits, labels, np.r_[np.ones(labels.sum()), negative.ravel()], shift, top)) is None:
             return None
-        normaliser = _log_normaliser(mapping(pairs.negative), pairs.log_weight)
-        level, before = np.clip(normaliser - np.median(normaliser), -5, 5), level
+        mapped = mapping(pairs.negative)
+        level, before = _levels(mapped, pairs.log_weight), level
         if (level - before).std() < 0.02:
             break
+    normaliser = _log_normaliser(mapped, pairs.log_weight)
     gain = (mapping(pairs.positive) - normaliser) - (pairs.positive - _log_normaliser(pairs.negative, pairs.log_weight))
     if gain.mean() < -_TOLERATED_LOSS:
         return None
     # James-Stein: a map that gains no more than its own noise would is mostly noise.
-    trust = 1 - (mapping.n_free + 1) / max(2 * gain.sum(), 1e-9)
+    trust = 1 - (mapping.n_free + 1) / max(2 * float(gain.sum()), 1e-9)
     return mapping.toward_unit_slope(max(trust, _LEAST_TRUST), float(np.median(pairs.positive)))
+
+
+def _levels(negative: Array, log_weight: Array) -> Array:
+    """Each row's relative normaliser as the other half of its negatives shows it, as far as the halves agree.
+
+    Normalising negatives by themselves would favour too sharp a map, the more so the wider the block.
+    """
+    halves = np.array(
+        [_log_normaliser(*half) for half in zip(np.hsplit(negative, 2), np.hsplit(log_weight, 2), strict=True)]
+    )
+    halves = np.clip(halves - np.median(halves), -5, 5)
+    halves -= halves.mean()
+    agreement = max(np.mean(halves[0] * halves[1]), 0) / (halves.var() + 1e-12)
+    return agreement * halves[::-1].T.repeat(negative.shape[1] // 2, axis=1)
 
 
 def _log_normaliser(negative: Array, log_weight: Array) -> Array:

@@ -61,8 +61,10 @@ class Telescope:
         self, block: range, code: Array, z: Array, count: int, rng: np.random.Generator
     ) -> tuple[Pairs, Array]:
         """The block's logits at the true `z`, `(n, 1, d)`, and at `count` weighted negatives; and those negatives."""
-        strata = rng.permuted(np.tile(np.arange(count)[:, None], (len(z), 1, len(block))), axis=1)
-        points, log_weight = self.propose(block, code, z, (strata + rng.random(strata.shape)) / count)
+        # Two independent stratified halves, so that each can normalise the other.
+        strata = rng.permuted(np.tile(np.arange(count // 2)[:, None], (len(z), 2, 1, len(block))), axis=2)
+        strata = strata.reshape(len(z), count, len(block))
+        points, log_weight = self.propose(block, code, z, (strata + rng.random(strata.shape)) / (count // 2))
         both = np.concatenate([z, self.space.snap(points)], axis=1)
         line = self.line(block[-1], code, z if len(block) == 1 else both, np.float32)
         logits = logit_at(line, both[..., block[-1]]).astype(float)

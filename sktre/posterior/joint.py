@@ -12,7 +12,7 @@ from sktre.factors.axes import LOG_ROOT_2PI, NORMAL_LIMIT, UNIFORM_LIMIT
 from sktre.factors.telescope import Telescope
 from sktre.sampling.smc import LogTarget, StudentT, temper
 
-_MIN_PARTICLES = 1000
+_MIN_PARTICLES = 500
 _PILOT_PARTICLES = 256
 _PAIRS = 16_384
 

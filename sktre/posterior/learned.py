@@ -61,7 +61,7 @@ class LearnedPosterior:
             route.report()
             return
         joint = JointRoute(self.telescope, np.float32, rng or np.random.default_rng(0))
-        for _, code in self.encoded(x, 4 * _PAIRS // max(n_samples, 1000)):
+        for _, code in self.encoded(x, 4 * _PAIRS // max(n_samples, 500)):
             yield self.space.from_standard(joint.draw(code, n_samples)), joint.efficiency * n_samples
         joint.report()
 
