@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 
-from sktre import CalibratedRatio, Prior, TelescopingRatioEstimator
+from sktre import CalibratedRatio, Prior, RatioEstimator, TelescopingRatioEstimator
 
 TEST = G.pairs(4000, seed=9)
 EXACT = stats.norm.logpdf(TEST[0], 0.8 * TEST[1], 0.2**0.5).mean()
@@ -42,3 +42,11 @@ def test_folds_leave_all_rows_for_the_estimator(cv):
     calibrated = CalibratedRatio(inner, cv=cv).fit(theta, x)
     assert calibrated.estimator_.score(*TEST) == inner.fit(theta, x).score(*TEST)
     assert calibrated.score(*TEST) > EXACT - 0.02
+
+
+def test_a_wide_block_is_repaired_too():
+    prior = Prior([stats.norm()] * 4)
+    wrong = RatioEstimator(prior, random_state=0).fit(*Model(prior, noisy(0.2)).pairs(4000, seed=0))
+    repaired = CalibratedRatio(FrozenEstimator(wrong), method="beta").fit(*Model(prior, noisy(0.3)).pairs(1500, seed=1))
+    draws = repaired.sample([1, 0, -0.5, 0], 4000, random_state=0)
+    assert draws.std(axis=0) == pytest.approx((1 + 1 / 0.09) ** -0.5, rel=0.1)

@@ -90,7 +90,8 @@ class CalibratedRatio(Wrapper):
         if (n_rows := sum(len(rows) for _, _, rows in held_out)) < _MIN_ROWS:
             warn(f"Only {n_rows} runs are left to calibrate on, so nothing was calibrated. Simulate more.")
         elif self.method is not None:
-            maps = tuple(fit_map(self.method, pairs) for pairs in _contrasts(held_out, rng))
+            factors = zip(_contrasts(held_out, rng), estimator.blocks_, strict=True)
+            maps = tuple(fit_map(self.method, pairs, len(block)) for pairs, block in factors)
         warn_of_failed_runs(n_failed, len(x))
         self.estimator_, self.schema_, self.typical_, self.maps_, self.n_failed_ = (
             estimator,

@@ -92,7 +92,7 @@ class IsotonicMap:
 LogitMap = BetaMap | IsotonicMap
 
 
-def fit_map(method: str, pairs: Pairs) -> LogitMap | None:
+def fit_map(method: str, pairs: Pairs, block_size: int) -> LogitMap | None:
     """The calibration map, or None where it would make the posterior worse.
 
     A posterior is renormalised for each row, so a row's overall level of logits should not bend the map.
@@ -112,6 +112,8 @@ def fit_map(method: str, pairs: Pairs) -> LogitMap | None:
         level, before = _levels(mapped, pairs.log_weight), level
         if (level - before).std() < 0.02:
             break
+    if block_size > 2:  # so few negatives cannot normalise a wide block, and would turn down any flattening
+        return mapping
     normaliser = _log_normaliser(mapped, pairs.log_weight)
     gain = (mapping(pairs.positive) - normaliser) - (pairs.positive - _log_normaliser(pairs.negative, pairs.log_weight))
     if gain.mean() < -_TOLERATED_LOSS:
