@@ -1,6 +1,6 @@
 import matplotlib
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from known_posteriors import ORDINARY, G
 
 from sktre import TelescopingRatioEstimator
@@ -12,6 +12,7 @@ settings.register_profile(
     deadline=None,
     max_examples=25,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failure that needs a fit takes minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")

@@ -50,15 +50,15 @@ def calibrated(request, fitted_pair):
 @given(st.integers(0, 1000))
 def test_log_prob_integrates_to_one_and_agrees_with_sample(calibrated, seed):
     x = PAIR.pairs(1, seed)[1][0]
-    first, second = np.linspace(-8, 8, 161), np.linspace(0, 3, 81) ** 2
+    first, second = np.linspace(-8, 8, 321), np.linspace(0, 3, 161) ** 2
     grid = np.stack(np.meshgrid(first, second, indexing="ij"), axis=-1).reshape(-1, 2)
-    density = np.exp(calibrated.log_prob(grid, x)).reshape(161, 81)
-    marginal = integrate.simpson(density * 2 * second**0.5, x=second**0.5)
-    cdf = integrate.cumulative_simpson(marginal, x=first, initial=0)
+    density = np.exp(calibrated.log_prob(grid, x)).reshape(321, 161)
+    marginal = integrate.trapezoid(density * 2 * second**0.5, x=second**0.5)
+    cdf = integrate.cumulative_trapezoid(marginal, x=first, initial=0)
     assert cdf[-1] == pytest.approx(1, abs=3e-3)
     draws = calibrated.sample(x, 5000, random_state=seed)
     assert stats.kstest(draws[:, 0], lambda t: np.interp(t, first, cdf)).statistic < 0.03
-    mean = integrate.simpson(integrate.simpson(density * 2 * second**1.5, x=second**0.5), x=first)
+    mean = integrate.trapezoid(integrate.trapezoid(density * 2 * second**1.5, x=second**0.5), x=first)
     assert draws[:, 1].mean() == pytest.approx(mean, abs=5 * stats.sem(draws[:, 1]))
 
 

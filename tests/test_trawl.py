@@ -111,6 +111,8 @@ def test_jumps_and_slices_have_the_same_summaries(theta):
         summary.transform(TrawlSimulator(length=60, method=method).simulate(rows, random_state=seed))[:, 2:]
         for seed, method in enumerate(["jumps", "slices"])
     )
+    varies = np.vstack([jumps, slices]).std(axis=0) > 0  # a nearly normal series has no large steps
+    jumps, slices = jumps[:, varies], slices[:, varies]
     assert stats.ttest_ind(jumps, slices).pvalue.min() * jumps.shape[1] > 1e-3
 
 

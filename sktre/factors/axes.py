@@ -61,9 +61,11 @@ class ContinuousAxis(Axis):
         rises = np.diff(np.fmax.accumulate(np.r_[lower, theta])) > 256 * np.spacing(np.abs(theta))
         keep = rises & (upper - theta > 256 * np.spacing(np.abs(theta)))
         keep[[0, -1]] |= bounded
+        z, knots = z[keep], theta[keep] if bounded else _unbind(theta[keep], lower, upper)[0]
+        keep = np.diff(knots, prepend=-np.inf) > 0  # a logarithm can run them together too
         if keep.sum() < 2:
             raise ValueError("its values are too close together for float64. Shift or rescale it")
-        z, knots = z[keep], theta[keep] if bounded else _unbind(theta[keep], lower, upper)[0]
+        z, knots = z[keep], knots[keep]
         steps = np.diff(z)
         logs = np.log(np.diff(knots) / steps)
         return cls(bounded, lower, upper, z, knots, np.exp(np.interp(z, z[:-1] + steps / 2, logs)))
