@@ -68,7 +68,9 @@ class ContinuousAxis(Axis):
         z, knots = z[keep], knots[keep]
         steps = np.diff(z)
         logs = np.log(np.diff(knots) / steps)
-        return cls(bounded, lower, upper, z, knots, np.exp(np.interp(z, z[:-1] + steps / 2, logs)))
+        # A slope far above a neighbouring chord's would cancel away the digits of the inverse.
+        steepest = np.minimum(np.r_[logs[0], logs], np.r_[logs, logs[-1]]) + 5
+        return cls(bounded, lower, upper, z, knots, np.exp(np.interp(z, z[:-1] + steps / 2, logs).clip(max=steepest)))
 
     def from_standard(self, z: Array) -> Array:
         inside = np.clip(z, self.z_knots[0], self.z_knots[-1])
@@ -86,7 +88,7 @@ class ContinuousAxis(Axis):
         k, width, height, left, right = self._segments(self.knots, inside)
         share, bend = (inside - self.knots[k]) / height, left + right - 2
         b = left - share * bend
-        t = 2 * share / (b + np.sqrt(np.maximum(b * b + 4 * (1 - b) * share, 0)))
+        t = np.clip(2 * share / (b + np.sqrt(np.maximum(b * b + 4 * (1 - b) * share, 0))), 0, 1)
         slope = height / width * (right * t * t + 2 * t * (1 - t) + left * (1 - t) ** 2) / (1 + bend * t * (1 - t)) ** 2
         with np.errstate(over="ignore"):
             farthest = self.limit if self.bounded else 1e6
