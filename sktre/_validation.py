@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Collection, Sequence
+from math import prod
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
+
+from sktre._rows import PickedRows, row_chunks
 
 Array = NDArray[Any]
 Rows = Array | list[Array]  # a list holds rows of unequal length
@@ -76,6 +79,8 @@ def as_rows(values: Any, name: str) -> Rows:
 
 def is_plain_array(values: Any) -> bool:
     """Whether `values` can stay as it is, to be converted a chunk at a time. It may be a file on disk."""
+    if isinstance(values, PickedRows):
+        return True
     is_numeric = isinstance(values, np.ndarray) and values.dtype.kind in "fiub" and not np.ma.isMaskedArray(values)
     return is_numeric and values.ndim > 0 and values.size > 0 and not isinstance(values, np.matrix)
 
@@ -166,7 +171,8 @@ def finite_rows(x: Rows) -> Array:
     """Which rows are free of NaN and infinity."""
     if isinstance(x, list):
         return np.array([np.isfinite(row).all() for row in x])
-    return np.asarray(np.isfinite(x).all(axis=tuple(range(1, x.ndim))))
+    chunks = row_chunks(len(x), prod(x.shape[1:]))
+    return np.concatenate([np.isfinite(x[rows]).all(axis=tuple(range(1, x.ndim))) for rows in chunks])
 
 
 def check_count(value: Any, name: str, minimum: int = 1) -> int:

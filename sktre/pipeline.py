@@ -4,13 +4,12 @@ import copy
 from operator import attrgetter
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn import pipeline
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from sktre._random import Seed
+from sktre._random import Seed, stream
 from sktre._saving import Saved
 from sktre._schema import Schema
 from sktre._steps import fit_step, is_stateless, is_supervised, simulate_through, summarise, through, transform
@@ -59,7 +58,7 @@ class Pipeline(Saved, pipeline.Pipeline):
             theta = self._in_prior_order(theta)
             schema, x, remaining = self._stateless_part(theta, x)
             # Features that were fitted to a row's own θ would make the posterior overconfident.
-            own = np.random.default_rng(0).random(len(x)) < 1 / 3 if any(map(is_supervised, remaining)) else None
+            own = stream(0, "supervised").random(len(x)) < 1 / 3 if any(map(is_supervised, remaining)) else None
             for step in remaining:
                 rows = (x, theta) if own is None else (_safe_indexing(x, own), as_theta(theta)[own])
                 vars(step).update(vars(memory.cache(fit_step)(step, *rows)))

@@ -34,6 +34,7 @@ def c2st(a: Any, b: Any, *, n_folds: int = _N_FOLDS, n_jobs: int | None = None, 
         raise ValueError(f"c2st needs ten rows of each sample, and has five folds; got {n} rows, n_folds={n_folds}.")
     both = np.vstack([rng.permutation(sample)[:n] for sample in (a, b)])
     both = (both - a.mean(axis=0)) / np.where(np.ptp(a, axis=0) > 0, a.std(axis=0), 1)
+    both = both.clip(-1e15, 1e15).astype(np.float32)  # the protocol's precision, and twice as fast
     seed = int(rng.integers(2**31))
     classifier = MLPClassifier((10 * a.shape[1],) * 2, max_iter=10_000, random_state=seed)
     folds = list(islice(KFold(_N_FOLDS, shuffle=True, random_state=seed).split(both), n_folds))

@@ -14,6 +14,7 @@ from sktre.estimators.learned import LearnedEstimator, warn_of_failed_runs
 from sktre.factors.classifier import ClassifierFactors
 from sktre.factors.embedding import Embedded
 from sktre.factors.line import Factors
+from sktre.factors.neural import NetworkFactors
 from sktre.factors.scaling import ColumnScaler
 from sktre.factors.settings import Settings
 from sktre.factors.space import Space
@@ -90,7 +91,7 @@ class TrainedEstimator(LearnedEstimator):
 
     def _features(self, x: Any, name: str) -> Array:
         rows = self._numeric(x, name)
-        is_pooled = getattr(getattr(self.factors_, "view", None), "pooling", None) is not None
+        is_pooled = isinstance(self.factors_, NetworkFactors) and self.factors_.view.takes_any_length
         if self.embedding_ is None and not is_pooled:  # these alone can be recalibrated for another length
             self.schema_.conform(rows[:1], name, type(self).__name__)
         return rows if self.embedding_ is None else self.embedding_(rows)

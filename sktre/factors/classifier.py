@@ -80,7 +80,7 @@ class ClassifierFactors:
         cls, classifier: Any, space: Space, z: Array, x: Array, scaler: ColumnScaler, rng: np.random.Generator
     ) -> Self:
         features = scaler(x.reshape(len(x), -1))
-        start, _ = LinearStart.fit(space, features.__getitem__, z, [np.arange(len(z))])
+        start, _ = LinearStart.fit(space, features.__getitem__, z, [slice(None)])
         classifiers, (test, train) = [], np.split(rng.permutation(len(z)), [min(1 + len(z) // 20, 500)])
         for block in space.blocks:
             positives = np.hstack([z[:, : block.stop], features])

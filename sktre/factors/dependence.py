@@ -10,7 +10,6 @@ from sktre._validation import Array
 
 _COLUMNS_AT_ONCE = 256
 _MOST_PARTNERS = 32
-_LARGEST_GROUP = 8
 _MOST_PRODUCTS = 8  # parameters whose pairwise products are tested too
 
 
@@ -34,7 +33,8 @@ def _standardised(values: Array) -> Array:
     return values * np.where(sd > 1e-4, 1 / np.maximum(sd, 1e-4), 0).astype(values.dtype)
 
 
-def _parameter_scores(z: Array) -> Array:
+def parameter_scores(z: Array) -> Array:
+    """Standardised polynomials of the parameters' ranks."""
     ranks = levels(z)
     first, second = np.triu_indices(min(z.shape[1], _MOST_PRODUCTS), 1)
     return np.hstack([_scores(ranks, 4), _standardised(ranks[:, first] * ranks[:, second])])
@@ -52,26 +52,6 @@ def relevant_columns(x: Array, z: Array) -> Array:
             2 * len(x) * np.log(4 * x.shape[1] * (1 + partners.shape[1]))
         )
 
-    direct = strength(_parameter_scores(z))
+    direct = strength(parameter_scores(z))
     strongest = np.argsort(-direct)[: min(int((direct > 1).sum()), _MOST_PARTNERS)]
     return (direct > 1) | (strength(_scores(ranks[:, strongest], 2)) > 1) if len(strongest) else direct > 1
-
-
-def group_size(x: Array, z: Array) -> int:
-    """The number of adjacent columns that make one repeat, if a row looks like three or more repeats; else 0.
-
-    It does if the repeats agree, within noise, in their distribution and in how they depend on θ.
-    """
-    partners = np.column_stack([np.ones(len(z), np.float32), _parameter_scores(z)])
-    for size in range(1, min(_LARGEST_GROUP, x.shape[1] // 3) + 1):
-        if x.shape[1] % size:
-            continue
-        repeats = x.reshape(len(x), -1, size)
-        repeats = repeats[:, np.unique(np.linspace(0, repeats.shape[1] - 1, 8).astype(int))]
-        ranks = levels(repeats.reshape(-1, size)).reshape(repeats.shape)
-        values = np.concatenate([ranks, ranks**2], axis=-1)
-        differences = (values - values.mean(axis=1, keepdims=True)).reshape(len(x), -1)
-        noise = np.sqrt((partners**2).T @ differences**2)
-        if noise.any() and (np.abs(partners.T @ differences) <= 5 * noise).all():
-            return size
-    return 0

@@ -43,13 +43,13 @@ class Embedded:
         scaler = ColumnScaler.fit(values, may_warp=not getattr(module, "takes_lengths", False))
         return cls(copy.deepcopy(module).float().cpu(), scaler, float(np.log([len(row) for row in sample]).mean()))
 
-    def padded(self, x: Rows) -> tuple[Array, Array]:
+    def padded(self, x: Rows) -> list[Array]:
         """The standardised rows in float32, padded with zeros, and their lengths."""
-        lengths = np.array([len(row) for row in x])
+        lengths = np.array([len(row) for row in x]) if isinstance(x, list) else np.full(len(x), x.shape[1])
         values, k = np.zeros((len(x), lengths.max(), *x[0].shape[1:]), np.float32), len(self.scaler.unit)
         for target, row in zip(values, x, strict=True):
             target[: len(row)] = self.scaler(row.reshape(-1, k)).reshape(row.shape)
-        return values, lengths.astype(np.float32)
+        return [values, lengths.astype(np.float32)]
 
     def forward(self, values: Any, lengths: Any) -> Any:
         """On tensors. A module that takes no lengths never meets padding: it runs once per length."""

@@ -1,15 +1,18 @@
-"""From simulations to trained factors: choose a view of x, fit the least-squares start, and train on the rest."""
+"""From simulations to trained factors: race the views of x, fit the least-squares start, and train on the rest."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from sktre._random import isolated_global_generators
+from sktre._rows import pick_rows, row_chunks
 from sktre._validation import Array, Rows
 from sktre.factors import mixture, network
 from sktre.factors.axes import DiscreteAxis
+from sktre.factors.batches import Examples
 from sktre.factors.embedding import Embedded
 from sktre.factors.features import FeatureView, candidate_views
 from sktre.factors.neural import NetworkFactors, TwoSampleNetwork
@@ -18,124 +21,177 @@ from sktre.factors.scaling import ColumnScaler
 from sktre.factors.settings import PLENTY, Settings
 from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
-from sktre.factors.training import optimise
+from sktre.factors.training import Run
 
-_CHUNK_VALUES = 2**20
+History = dict[str, Array]  # the losses after each round
+
+_CACHED_VALUES = 2**22
 _MOST_WHITENED = 1000
-_TRIAL_ROUNDS = 10
-_TRIAL_ROWS = 20_000
+_RACE_VALUES = 2**23
+_RACE_ROWS = (20_000, 100_000)
+_RACE_STAGES = (4, 8, 16)  # rounds
+_PLAIN_LEAD = 0.003  # nats that another view must gain, since it may lose information
 
 
 def train_factors(
     space: Space, z: Array, x: Array, scaler: ColumnScaler, settings: Settings, rng: np.random.Generator
-) -> tuple[NetworkFactors, dict[str, Array]]:
-    """The trained factors, and the losses after each round."""
+) -> tuple[NetworkFactors, History]:
+    """Train on the view of x that does best on held-out rows."""
     x, seed = x.reshape(len(x), -1), int(rng.integers(2**63))
     views = list(candidate_views(x, z, scaler))
+    if len(views) == 1:
+        return _Attempt(space, z, x, views[0], settings, rng).finish()
+    # The mixture head's loss is a log density, and so can be compared between views.
+    trial, most_rows = replace(settings, is_mixture=True), int(np.clip(_RACE_VALUES / x.shape[1], *_RACE_ROWS))
+    rows = np.arange(0, len(z), -(-len(z) // most_rows))
+    some_x = x if len(rows) == len(z) else pick_rows(x, rows)
+    winner = _race([_Attempt(space, z[rows], some_x, view, trial, np.random.default_rng(seed)) for view in views])
+    if trial == settings and len(rows) == len(z):
+        return winner.finish()
+    return _Attempt(space, z, x, winner.view, settings, rng).finish()
 
-    def trial_loss(view: FeatureView) -> float:
-        """A short run of the mixture head, whose loss is a log density and so can be compared between views."""
-        rows, short = (
-            slice(None, None, 1 + len(z) // _TRIAL_ROWS),
-            replace(settings, is_mixture=True, trial_rounds=_TRIAL_ROUNDS),
-        )
-        factors, history = _train(space, z[rows], x[rows], view, short, np.random.default_rng(seed))
-        continuous = [not isinstance(axis, DiscreteAxis) for axis in space.axes]
-        return history["valid_loss"].min() + np.log(factors.start.scale[continuous]).sum()
 
-    return _train(space, z, x, views[0] if len(views) == 1 else min(views, key=trial_loss), settings, rng)
+def _race(runners: list["_Attempt"]) -> "_Attempt":
+    """Train side by side, and drop a runner once it is too far behind to catch up. The first has a small lead."""
+    leads = np.r_[_PLAIN_LEAD, np.zeros(len(runners) - 1)]
+    alive = np.arange(len(runners))
+    for rounds in _RACE_STAGES:
+        loss, fall = np.array([runners[k].standing(rounds) for k in alive]).T
+        loss -= leads[alive]
+        best, alive = alive[(loss - fall / 2).argmin()], alive[loss - 1.5 * fall <= loss.min()]
+        if len(alive) == 1:
+            break
+    return runners[best]
+
+
+def continue_factors(
+    space: Space, z: Array, x: Array, earlier: NetworkFactors, settings: Settings, rng: np.random.Generator
+) -> tuple[NetworkFactors, History]:
+    """Train on from the `earlier` factors, in their view of x."""
+    return _Attempt(space, z, x.reshape(len(x), -1), earlier.view, settings, rng, earlier).finish()
+
+
+class _Attempt:
+    """The network in training on one view of x."""
+
+    def __init__(
+        self,
+        space: Space,
+        z: Array,
+        x: Array,
+        view: FeatureView,
+        settings: Settings,
+        rng: np.random.Generator,
+        earlier: NetworkFactors | None = None,
+    ) -> None:
+        n, p, chunks = len(z), len(view.columns), row_chunks(*x.shape)
+        self.features: Callable[[Any], Array] = lambda rows: view(x[rows])
+        if n * p <= _CACHED_VALUES:
+            self.features = np.concatenate([view(x[rows]) for rows in chunks]).__getitem__
+        self.space, self.view, self.settings, self.row_values = space, view, settings, x.shape[1]
+        if earlier is None or settings.refits_start:
+            self.start, centre = LinearStart.fit(space, self.features, z, chunks)
+        else:
+            self.start = earlier.start
+            centre = np.concatenate([self.start.centre(self.features(rows)) for rows in chunks])
+        self.whitening = self._whitening(chunks, n) if n >= PLENTY and 0 < p <= _MOST_WHITENED else None
+        weights = None if earlier is None else dict(earlier.weights)
+        if weights is not None and self.whitening is not None:
+            weights["input"] = weights["input"] @ np.linalg.inv(self.whitening)
+        self.objective = _objective(space, self.start, p, n, settings, rng, weights)
+        self.run = Run(self.objective, Examples(self._inputs, p, self.objective.targets(z, centre), z), settings, rng)
+
+    def _inputs(self, rows: Array) -> list[Array]:
+        inputs = np.empty((len(rows), len(self.view.columns)), np.float32)
+        for part in row_chunks(len(rows), self.row_values):
+            features = self.features(rows[part])
+            inputs[part] = features if self.whitening is None else features @ self.whitening
+        return [inputs]
+
+    def _whitening(self, chunks: list[slice], n: int) -> Array:
+        """The matrix that decorrelates the features.
+
+        Small differences between similar features are then learned as fast as the rest. With few rows, so is noise.
+        """
+        variances, axes = np.linalg.eigh(sum(part.T @ part for part in map(self.features, chunks)) / n)
+        gains = (variances + 10 * len(axes) / n) ** -0.5
+        return ((axes * gains * np.sqrt(len(axes) / (variances @ gains**2))) @ axes.T).astype(np.float32)
+
+    def standing(self, rounds: int) -> tuple[float, float]:
+        """The held-out loss in z after `rounds`, and how far it fell in the second half of them."""
+        losses = np.minimum.accumulate(self.run.advance(rounds))
+        continuous = [not isinstance(axis, DiscreteAxis) for axis in self.space.axes]
+        halfway = losses[min(rounds // 2, len(losses)) - 1]
+        units, flattery = np.log(self.start.scale[continuous]).sum(), self.view.n_fitted / len(self.run.batches)
+        return losses[-1] + units + flattery, halfway - losses[-1]
+
+    def finish(self) -> tuple[NetworkFactors, History]:
+        history = self.run.finish()
+        weights = self.objective.arrays()
+        if self.whitening is not None:
+            weights["input"] = weights["input"] @ self.whitening
+        return NetworkFactors(self.settings.is_mixture, self.view, self.start, weights), history
 
 
 def train_with_embedding(
-    space: Space, z: Array, x: Rows, module: Any, settings: Settings, rng: np.random.Generator
-) -> tuple[Embedded, NetworkFactors, dict[str, Array]]:
-    """The trained embedding, factors that take its output, and the losses after each round."""
+    space: Space,
+    z: Array,
+    x: Rows,
+    module: Any,
+    settings: Settings,
+    rng: np.random.Generator,
+    earlier: tuple[Embedded, NetworkFactors] | None = None,
+) -> tuple[Embedded, NetworkFactors, History]:
+    """The trained embedding, and factors that take its output. Training goes on from the `earlier` pair, if any."""
     with isolated_global_generators(int(rng.integers(2**32))):  # for dropout, and for layers that are built lazily
-        embedded = Embedded.around(module, x)
+        embedded = Embedded.around(module, x) if earlier is None else deepcopy(earlier[0])
         embedded.module.eval()
         try:
             n_features = embedded(x[:2]).shape[1]
         except RuntimeError as error:
             raise ValueError(f"embedding cannot take rows of shape {x[0].shape}: {error}") from error
-        # The embedding's output changes as it learns, so the start can lean only on the earlier parameters.
-        start, centre = LinearStart.fit(space, lambda rows: np.zeros((len(rows), n_features)), z, [np.arange(len(z))])
-        objective = _objective(space, start, n_features, len(z), settings, rng)
+        if earlier is None:
+            # The embedding's output changes as it learns, so the start can lean only on the earlier parameters.
+            start, centre = LinearStart.fit(space, np.zeros((len(z), n_features)).__getitem__, z, [slice(None)])
+        else:
+            start, centre = earlier[1].start, np.broadcast_to(earlier[1].start.intercept, z.shape)
+        objective = _objective(space, start, n_features, len(z), settings, rng, earlier and earlier[1].weights)
         objective.embed_with(embedded)
-        values, lengths = embedded.padded(x)
-        history = _optimise(objective.train(), [values, lengths], z, centre, settings, rng)
+        sizes = [row.size for row in x] if isinstance(x, list) else [x[0].size]
+        targets = objective.targets(z, centre)
+        examples = Examples(lambda rows: embedded.padded(pick_rows(x, rows)), max(sizes), targets, z)
+        history = Run(objective.train(), examples, settings, rng).finish()
     for weight in embedded.module.cpu().eval().parameters():
         weight.data = weight.data.clone()  # no longer a view of the optimiser's buffer
-    used = np.append(np.ones(n_features - 1, bool), np.ptp(lengths) > 0)  # one length teaches nothing about others
+    saw_lengths = np.ptp(sizes) > 0 or (earlier is not None and earlier[1].view.scaler.gain[-1] > 0)
+    used = np.append(np.ones(n_features - 1, bool), saw_lengths)  # one length teaches nothing about others
     view = FeatureView(None, np.arange(n_features), ColumnScaler.identity(used))
     return embedded, NetworkFactors(settings.is_mixture, view, start, objective.arrays()), history
 
 
-def _train(
-    space: Space, z: Array, x: Array, view: FeatureView, settings: Settings, rng: np.random.Generator
-) -> tuple[NetworkFactors, dict[str, Array]]:
-    chunks = np.array_split(np.arange(len(x)), min(len(x), 1 + x.size // _CHUNK_VALUES))
-    start, centre = LinearStart.fit(space, lambda rows: view(x[rows]), z, chunks)
-    features = np.empty((len(x), len(view.columns)), np.float32)
-    for rows in chunks:
-        features[rows] = view(x[rows])
-    objective = _objective(space, start, features.shape[1], len(z), settings, rng)
-    whitening = _whiten(features, chunks) if len(z) >= PLENTY and 0 < features.shape[1] <= _MOST_WHITENED else None
-    history = _optimise(objective, [features], z, centre, settings, rng)
-    weights = objective.arrays()
-    if whitening is not None:
-        weights["input"] = weights["input"] @ whitening
-    return NetworkFactors(settings.is_mixture, view, start, weights), history
-
-
-def _whiten(features: Array, chunks: list[Array]) -> Array:
-    """Decorrelate `features` in place, and return the matrix that does it.
-
-    Small differences between similar features are then learned as fast as the rest. With few rows, so is their noise.
-    """
-    n, p = features.shape
-    variances, axes = np.linalg.eigh(sum((features[rows].T @ features[rows]).astype(float) for rows in chunks) / n)
-    gains = (variances + 10 * p / n) ** -0.5
-    matrix = ((axes * gains * np.sqrt(p / (variances @ gains**2))) @ axes.T).astype(np.float32)
-    for rows in chunks:
-        features[rows] = features[rows] @ matrix
-    return matrix
-
-
 def _objective(
-    space: Space, start: LinearStart, n_features: int, n_rows: int, settings: Settings, rng: np.random.Generator
-) -> MixtureObjective | FreeObjective:
-    kind = MixtureObjective if settings.is_mixture else FreeObjective
-    output = mixture.initial_output(settings.n_components) if settings.is_mixture else np.zeros(1)
-    width, members = settings.shape_for(n_rows, len(space.axes))
-    weights = network.initial_weights(n_features, kind.visibility(space), output, width, members, rng)
-    return kind(space, start, weights, settings.device)
-
-
-def _optimise(
-    objective: MixtureObjective | FreeObjective,
-    inputs: list[Array],
-    z: Array,
-    centre: Array,
+    space: Space,
+    start: LinearStart,
+    n_features: int,
+    n_rows: int,
     settings: Settings,
     rng: np.random.Generator,
-) -> dict[str, Array]:
-    columns = [torch.from_numpy(array).to(settings.device) for array in inputs]
-    return optimise(
-        objective, [*columns, *map(objective.tensor, objective.targets(z, centre))], _twins(z), settings, rng
-    )
-
-
-def _twins(rows: Array) -> Array:
-    """Equal rows get one number, so that none is held out while its twin is trained on, unless few differ."""
-    numbers = np.unique(rows @ np.random.default_rng(0).random(rows.shape[1]), return_inverse=True)[1]
-    return numbers if numbers.max() > max(100, len(rows) // 50) else np.arange(len(rows))
+    weights: network.Weights | None,
+) -> MixtureObjective | FreeObjective:
+    kind = MixtureObjective if settings.is_mixture else FreeObjective
+    if weights is None:
+        output = mixture.initial_output(settings.n_components) if settings.is_mixture else np.zeros(1)
+        width, members = settings.shape_for(n_rows, len(space.axes), n_features)
+        weights = network.initial_weights(n_features, kind.visibility(space), output, width, members, rng)
+    return kind(space, start, weights, settings.device)
 
 
 def train_two_sample(first: Array, second: Array, settings: Settings, rng: np.random.Generator) -> TwoSampleNetwork:
     """A network whose output is the log ratio of the densities of two standardised samples."""
     features, sign = np.vstack([first, second]), np.repeat([1, -1], [len(first), len(second)])
-    width, members = settings.shape_for(2 * min(len(first), len(second)), 1)
+    width, members = settings.shape_for(2 * min(len(first), len(second)), 1, 1)
     weights = network.initial_weights(first.shape[1], np.zeros((1, 0)), np.zeros(1), width, members, rng)
     objective = TwoSampleObjective(len(first) / len(features), weights, settings.device)
-    optimise(objective, [objective.tensor(features), objective.tensor(sign)], _twins(features), settings, rng)
+    examples = Examples(lambda rows: [features[rows]], features.shape[1], [sign], features)
+    Run(objective, examples, settings, rng).finish()
     return TwoSampleNetwork(objective.arrays())

@@ -11,12 +11,11 @@ from torch.nn.functional import softplus
 from sktre._validation import Array
 from sktre.factors import mixture, network
 from sktre.factors.axes import LOG_ROOT_2PI, DiscreteAxis
+from sktre.factors.batches import Batch
 from sktre.factors.embedding import Embedded
 from sktre.factors.neural import CONTEXT_PER_COORDINATE, context, start_logit
 from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
-
-Batch = list[torch.Tensor]  # features, then the columns that an objective's `targets` made
 
 _FAR, _NEAR = 1, 3  # negatives per row from the prior, and from around the start
 _NEAR_SD = 1.2

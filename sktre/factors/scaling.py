@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
+from sktre._rows import row_chunks
 from sktre._saving import learned
 from sktre._validation import Array
 
@@ -31,10 +32,14 @@ class ColumnScaler:
     @classmethod
     def fit(cls, x: Array, may_warp: bool = True) -> Self:
         """Choose each column's transformation from the rows `x`, of shape `(n, p)`."""
-        sample = x[:: 1 + max(len(x) // 20_000, x.size // 2**24)]
+        sample = x[:: 1 + max(len(x) // 20_000, x.size // 2**23)]
         ranks = np.round(_LEVELS * (len(sample) - 1)).astype(int)
         quantiles = np.sort(sample, axis=0)[ranks].astype(float)
-        quantiles[0], quantiles[-1] = x.min(axis=0), x.max(axis=0)
+        for chunk in map(x.__getitem__, row_chunks(*x.shape)):
+            quantiles[0], quantiles[-1] = (
+                np.minimum(quantiles[0], chunk.min(0)),
+                np.maximum(quantiles[-1], chunk.max(0)),
+            )
         scores = ndtri((ranks + 0.5) / len(sample))
 
         anchor, unit = quantiles[len(ranks) // 2].copy(), quantiles[-1] / 2 - quantiles[0] / 2

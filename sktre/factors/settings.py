@@ -17,7 +17,7 @@ class Settings:
     learning_rate: float = 0.01
     max_epochs: int = 500
     device: str = "cpu"
-    trial_rounds: int = 0  # cuts a run short, to compare views of x
+    refits_start: bool = True  # where training continues
 
     @classmethod
     def of(cls, estimator: Any, **others: Any) -> Self:
@@ -31,10 +31,11 @@ class Settings:
             raise ValueError(f"learning_rate must be a positive number; got {rate!r}.")
         return cls(**given, **others)
 
-    def shape_for(self, n_rows: int, n_parameters: int) -> tuple[int, int]:
+    def shape_for(self, n_rows: int, n_parameters: int, n_features: int) -> tuple[int, int]:
         """The width and the number of members.
 
         Three narrow mixtures overfit less than one wide one. A free head has more to learn, and is one network.
         """
-        width = min(max(16, 2 * n_parameters), 32) if n_rows < PLENTY else max(32, 2 * n_parameters)
+        narrow = min(2 * max(8, n_parameters, n_features), 32)
+        width = narrow if n_rows < PLENTY else max(32, 2 * n_parameters)
         return (self.width or width, 3) if self.is_mixture else (self.width or width + 32, 1)

@@ -31,7 +31,7 @@ class LinearStart:
     scale: Array
 
     @classmethod
-    def fit(cls, space: Space, features: Callable[[Array], Array], z: Array, chunks: list[Array]) -> tuple[Self, Array]:
+    def fit(cls, space: Space, features: Callable[[slice], Array], z: Array, chunks: list[slice]) -> tuple[Self, Array]:
         """Fit ridge regressions, each with the penalty of highest evidence. `features` takes one of `chunks`.
 
         Also returns the part of each row's centre that is due to x, as if that row had been left out.
@@ -93,10 +93,10 @@ class LinearStart:
 
 
 def _principal_axes(
-    features: Callable[[Array], Array], z: Array, chunks: list[Array]
+    features: Callable[[slice], Array], z: Array, chunks: list[slice]
 ) -> tuple[Array, Array, Array, Array]:
     """The features' mean, their sums of squares along their principal axes, the axes, and the sums with z."""
-    n = sum(map(len, chunks))
+    n = len(z)
     mean = np.sum([features(chunk).sum(axis=0) for chunk in chunks], axis=0) / n
 
     def centred(basis: Array | None = None) -> Iterator[Array]:

@@ -1,9 +1,8 @@
-"""Train the network through skorch: slices of tensors for batches, and a schedule led by held-out rows."""
+"""Train the network through skorch, on a schedule led by held-out rows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,98 +13,71 @@ from skorch.callbacks import Callback
 
 from sktre._progress import progress_bar
 from sktre._validation import Array, warn
-from sktre.factors.objectives import Batch, Objective
+from sktre.factors.batches import Batch, Batches, Examples
+from sktre.factors.objectives import Objective
 from sktre.factors.optimizer import AveragedMuon
 from sktre.factors.settings import Settings
 
 _PATIENCE = 4  # rounds without progress before the rate is cut
 _MOST_CUTS = 5
-_CHUNK = 2048
 _WEIGHT_DECAY = 7e-4  # per step
-_ROUND_STEPS = (25, 200)
+_USUAL_EPOCH = 40  # steps
+_LARGEST_BATCH = 1024
 _EMBEDDED_BATCH = 128  # an embedding's cost is in its rows, not in the steps
 _CUT = 0.35
-_BATCH_PER_ROOT_ROW = 2.7
 
 
-def optimise(
-    objective: Objective, columns: Batch, groups: Array, settings: Settings, rng: np.random.Generator
-) -> dict[str, Array]:
-    """Train `objective` in place on the rows of `columns`, and return the losses after each round.
+class Run:
+    """The training of `objective`, in place. It can pause after any round, to be compared with others."""
 
-    Rows with the same number in `groups` are held out together.
-    """
-    # Each member holds out different rows, so that together they learn from all of them.
-    n = groups.max() + 1
-    holds_out = (rng.permutation(n) // min(max(n // 10, 3), 10_000))[groups, None] == np.arange(objective.members)
-    columns, rows = [*columns, objective.tensor(holds_out)], np.flatnonzero(holds_out.any(axis=1))
-    held_out = [
-        _gather(columns, part)
-        for part in np.array_split(rows, 1 + len(rows) // (_CHUNK if objective.embedded is None else _EMBEDDED_BATCH))
-    ]
-    batches = Batches(columns, 1024 if objective.embedded is None else _EMBEDDED_BATCH, rng)
-
-    with (
-        _one_thread() if objective.embedded is None else nullcontext(),
-        torch.enable_grad(),
-        progress_bar("Training", None, "rounds") as bar,
-    ):
-        schedule = _Schedule(held_out, bar)
-        net = _Net(
+    def __init__(self, objective: Objective, examples: Examples, settings: Settings, rng: np.random.Generator) -> None:
+        self.objective, self.settings = objective, settings
+        largest = _LARGEST_BATCH if objective.embedded is None else _EMBEDDED_BATCH
+        self.batches = batches = Batches(examples, objective.members, largest, settings.device, rng)
+        self.schedule = _Schedule(batches.held_out)
+        haste = _USUAL_EPOCH / batches.per_epoch  # long epochs want smaller steps and less decay
+        self.net = _Net(
             objective,
             criterion=torch.nn.Identity,
-            lr=settings.learning_rate * batches.calm,
-            optimizer=partial(AveragedMuon, weight_decay=_WEIGHT_DECAY * batches.calm**2),
-            max_epochs=settings.trial_rounds
-            or -(-settings.max_epochs * max(batches.per_epoch, 10) // batches.per_round),
+            lr=settings.learning_rate * min(haste, 1) ** 0.5,
+            optimizer=partial(AveragedMuon, weight_decay=_WEIGHT_DECAY * min(haste, 3)),
+            max_epochs=-(-settings.max_epochs * max(batches.per_epoch, 10) // batches.per_round),
             iterator_train=lambda batches, **unused: batches,
             train_split=None,
-            callbacks=[schedule],
+            callbacks=[self.schedule],
             device=settings.device,
         ).initialize()
-        net.notify("on_train_begin")
-        with suppress(_Finished):
-            net.fit_loop(batches)  # `fit` would swallow Ctrl-C
 
-    history = {name: np.array(net.history[:, name]) for name in ("train_loss", "valid_loss")}
-    last = history["valid_loss"][-1]
-    if not np.isfinite(last) or history["valid_loss"].min() > schedule.first + 1e3 * objective.n_heads:
-        raise RuntimeError(
-            f"Training diverged: the loss went from {schedule.first:.3g} to {last:.3g}. "
-            f"Lower learning_rate from {settings.learning_rate}."
-        )
-    if schedule.cuts == 0 and not settings.trial_rounds:
-        warn(f"Training was still improving at max_epochs={settings.max_epochs}. Raise it.", ConvergenceWarning)
-    net.optimizer_.flat.copy_(schedule.best)
-    return history
+    def advance(self, rounds: int) -> Array:
+        """Train until `rounds` are done or the schedule ends. Returns the held-out loss after each so far."""
+        net, schedule = self.net, self.schedule
+        with (
+            _one_thread() if self.objective.embedded is None else nullcontext(),
+            torch.enable_grad(),
+            progress_bar("Training", None, "rounds") as schedule.bar,
+        ):
+            if not net.history:
+                net.notify("on_train_begin")
+            if not schedule.is_finished:
+                with suppress(_Finished):  # `fit` would swallow Ctrl-C
+                    net.fit_loop(self.batches, epochs=min(rounds, net.max_epochs) - len(net.history))
+        losses = np.array(net.history[:, "valid_loss"])
+        if not np.isfinite(losses[-1]) or losses.min() > schedule.first + 1e3 * self.objective.n_heads:
+            raise RuntimeError(
+                f"Training diverged: the loss went from {schedule.first:.3g} to {losses[-1]:.3g}. "
+                f"Lower learning_rate from {self.settings.learning_rate}."
+            )
+        return losses
 
-
-class Batches(torch.utils.data.Dataset):
-    """An endless shuffled stream of batches, handed out a round at a time. A round is what skorch calls an epoch."""
-
-    def __init__(self, columns: Batch, largest: int, rng: np.random.Generator) -> None:
-        self.columns, self.rng = columns, rng
-        self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(self)), 32, largest))
-        self.per_epoch = max(1, len(self) // self.size)
-        self.per_round = int(np.clip(self.per_epoch, *_ROUND_STEPS))
-        self.calm = min(1.0, (40 / self.per_epoch) ** 0.5)  # long epochs want smaller steps and less decay
-        self._stream = self._endless()
-
-    def __len__(self) -> int:
-        return len(self.columns[0])
-
-    def _endless(self) -> Iterator[Batch]:
-        while True:
-            for rows in np.array_split(self.rng.permutation(len(self)), self.per_epoch):
-                yield _gather(self.columns, rows)
-
-    def __iter__(self) -> Iterator[Batch]:
-        return islice(self._stream, self.per_round)
-
-
-def _gather(columns: Batch, rows: Array) -> Batch:
-    index = torch.from_numpy(rows).to(columns[0].device)
-    return [column.index_select(0, index) for column in columns]
+    def finish(self) -> dict[str, Array]:
+        """Train to the end, leave the best weights in the objective, and return the losses after each round."""
+        self.advance(self.net.max_epochs)
+        if self.schedule.cuts == 0:
+            warn(
+                f"Training was still improving at max_epochs={self.settings.max_epochs}. Raise it.", ConvergenceWarning
+            )
+        self.net.optimizer_.flat.copy_(self.schedule.best)
+        return {name: np.array(self.net.history[:, name]) for name in ("train_loss", "valid_loss")}
 
 
 def _mean_loss(objective: Objective, batch: Batch, counts: torch.Tensor) -> torch.Tensor:
@@ -146,8 +118,10 @@ class _Finished(Exception):
 class _Schedule(Callback):
     """Judge the averaged weights on the held-out rows, keep the best, and cut the rate on a plateau."""
 
-    def __init__(self, held_out: list[Batch], bar: Any) -> None:
-        self.held_out, self.bar = held_out, bar
+    bar: Any
+
+    def __init__(self, held_out: list[Batch]) -> None:
+        self.held_out, self.is_finished = held_out, False
 
     def on_train_begin(self, net: _Net, **unused: Any) -> None:
         self.first = self.lowest = self._held_out_loss(net)
@@ -165,6 +139,7 @@ class _Schedule(Callback):
         if self.stalled >= _PATIENCE:
             self.stalled, self.cuts = 0, self.cuts + 1
             if self.cuts >= _MOST_CUTS or self.lowest > self.at_last_cut - 2 * net.module_.least_gain:
+                self.is_finished = True
                 raise _Finished  # the last cut bought nothing
             self.at_last_cut = self.lowest
         optimizer.pace = min(_CUT**self.cuts, 3 * (1 - len(net.history) / net.max_epochs))

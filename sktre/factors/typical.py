@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from sktre._random import stream
 from sktre._saving import learned
 from sktre._validation import Array, brief, name_rows, warn
 from sktre.factors.scaling import ColumnScaler
@@ -81,7 +82,7 @@ class TypicalSet:
     def fit(cls, x: Array, scaler: ColumnScaler | None = None) -> Self:
         x = x.reshape(len(x), -1)
         scaler = scaler or ColumnScaler.fit(x)
-        rows = np.random.default_rng(0).permutation(len(x))[:20_000]
+        rows = stream(0, "typical").permutation(len(x))[:20_000]
         shaping, held_out = np.split(rows, [min(max(len(rows) // 3, 5), 2000)])
         outline = Outline.fit(scaler(x[shaping]))
         chunks = np.array_split(np.sort(held_out), 1 + len(held_out) * x.shape[1] // _CHUNK_VALUES)

@@ -1,0 +1,98 @@
+"""Time, memory and C2ST beside sbi at 10,000 simulations: `python benchmarks/beside_sbi.py WHEEL`.
+
+Both get the same simulations and threads. Each fit runs in a process of its own, so that its peak memory is too.
+"""
+
+import contextlib
+import io
+import resource
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from standard_tasks import Array, Task, load_tasks, observation
+
+from sktre import CalibratedRatio, ChebyshevPosteriorSampler, TelescopingRatioEstimator
+from sktre.diagnostics import c2st
+
+TASKS = ("two_moons", "gaussian_mixture", "slcp")
+OBSERVATIONS = (4, 5, 6)  # none of which the defaults were tuned on
+
+
+class Sbi:
+    """sbi's default training and sampling, under sktre's method names."""
+
+    def __init__(self, method: str, task: Task) -> None:
+        from sbi.inference import NPE, NRE
+        from sbi.utils import BoxUniform
+
+        torch.manual_seed(0)
+        prior = BoxUniform(*self._tensor([marginal.support() for marginal in task.prior]).T)
+        kind = partial(NPE, density_estimator="nsf") if method == "sbi NPE" else NRE
+        self.trainer = kind(prior, show_progress_bars=False)
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return torch.tensor(values, dtype=torch.float32)
+
+    def fit(self, theta: Array, x: Array) -> None:
+        self.trainer.append_simulations(self._tensor(theta), self._tensor(x)).train()
+        self.posterior = self.trainer.build_posterior()
+
+    def sample(self, x_obs: Array, n: int) -> Array:
+        return self.posterior.sample((n,), x=self._tensor(x_obs), show_progress_bars=False).numpy()
+
+    def sample_batch(self, x: Array, n: int) -> torch.Tensor:
+        return self.posterior.sample_batched((n,), x=self._tensor(x), show_progress_bars=False)
+
+    def log_prob(self, theta: Array, x_obs: Array) -> torch.Tensor:
+        return self.posterior.log_prob(self._tensor(theta), x=self._tensor(x_obs))
+
+
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    started = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        return work(*arguments), time.perf_counter() - started
+
+
+def measure(wheel: Path, name: str, method: str) -> dict[str, float]:
+    task = load_tasks(wheel)[name]
+    model: Any = TelescopingRatioEstimator(task.prior, random_state=0)
+    if method == "sktre, calibrated":
+        model = ChebyshevPosteriorSampler(CalibratedRatio(model))
+    elif method != "sktre":
+        model = Sbi(method, task)
+    row = {"fit": timed(model.fit, *task.pairs(10_000, seed=0))[1]}
+    observed, references = zip(*(observation(wheel, task, number) for number in OBSERVATIONS), strict=True)
+    draws, seconds = zip(*(timed(model.sample, x_obs, 10_000) for x_obs in observed), strict=True)
+    row["10,000 draws"] = np.median(seconds)
+    if method != "sbi NRE":  # it has no normalised density, and needs MCMC chains for every observation
+        row["1,000 × 100 draws"] = timed(model.sample_batch, task.pairs(1000, seed=1)[1], 100)[1]
+        pairs = zip(references, observed, strict=True)
+        row["log_prob of 10,000"] = np.median([timed(model.log_prob, *pair)[1] for pair in pairs])
+    row["peak GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return row | {"C2ST": np.mean([c2st(*pair, n_folds=1) for pair in zip(references, draws, strict=True)])}
+
+
+def main(wheel: Path) -> None:
+    rows = {}
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for name in TASKS:
+            for method in ("sktre", "sktre, calibrated", "sbi NPE", "sbi NRE"):
+                rows[name, method] = pool.submit(measure, wheel, name, method).result()
+    table = pd.DataFrame(rows).T
+    means = np.exp(np.log(table).groupby(level=1).mean())
+    print(table.to_string(float_format="{:.3g}".format), "\n\nsbi's geometric means over sktre's")
+    for peer, own in ("sbi NPE", "sktre"), ("sbi NRE", "sktre, calibrated"):
+        print(f"{peer} / {own}:", (means.loc[peer] / means.loc[own]).dropna().round(2).to_dict())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

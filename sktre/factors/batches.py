@@ -1,0 +1,86 @@
+"""Shuffled batches and held-out rows, from data that need not fit in memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+
+from sktre._random import stream
+from sktre._rows import row_chunks
+from sktre._validation import Array
+
+Batch = list[torch.Tensor]  # the inputs, the columns that an objective's `targets` made, and who holds the row out
+
+_BUFFER_VALUES = 2**25  # of x in memory at once
+_BLOCKS_PER_BUFFER = 256
+_MOST_HELD_OUT = 10_000
+_ROUND_STEPS = (25, 200)
+_BATCH_PER_ROOT_ROW = 2.7
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`inputs(rows)` makes the network's inputs, of `row_values` values a row. `keys` tell equal rows."""
+
+    inputs: Callable[[Array], list[Array]]
+    row_values: int
+    targets: list[Array]
+    keys: Array
+
+
+class Batches(torch.utils.data.Dataset):
+    """An endless shuffled stream of batches, handed out a round at a time. A round is what skorch calls an epoch."""
+
+    def __init__(self, examples: Examples, members: int, largest: int, device: str, rng: np.random.Generator) -> None:
+        self.examples, self.device, self.rng = examples, device, rng
+        self.buffer_rows = max(largest, _BUFFER_VALUES // max(examples.row_values, 1))
+        self.holds_out = _holds_out(examples.keys, members, min(_MOST_HELD_OUT, self.buffer_rows // members))
+        rows = np.flatnonzero(self.holds_out.any(axis=1))
+        self.held_out = [self._load(part) for part in np.array_split(rows, 1 + len(rows) // (2 * largest))]
+        self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(self)), 32, largest))
+        self.per_epoch = max(1, len(self) // self.size)
+        self.per_round = int(np.clip(self.per_epoch, *_ROUND_STEPS))
+        self._stream = self._endless()
+
+    def __len__(self) -> int:
+        return len(self.examples.keys)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return islice(self._stream, self.per_round)
+
+    def _load(self, rows: Array) -> Batch:
+        columns = [*self.examples.inputs(rows), *(column[rows] for column in (*self.examples.targets, self.holds_out))]
+        return [torch.from_numpy(column.astype(np.float32, copy=False)).to(self.device) for column in columns]
+
+    def _endless(self) -> Iterator[Batch]:
+        rows = np.arange(len(self))
+        if len(rows) <= self.buffer_rows:
+            everything = self._load(rows)
+            while True:
+                yield from self._shuffled(everything)
+        # A disk reads runs of rows quickly, and a buffer of many runs is still well mixed.
+        blocks = row_chunks(len(rows), _BLOCKS_PER_BUFFER, self.buffer_rows)
+        while True:
+            for chosen in np.array_split(self.rng.permutation(len(blocks)), 1 + len(rows) // self.buffer_rows):
+                yield from self._shuffled(self._load(np.concatenate([rows[blocks[k]] for k in np.sort(chosen)])))
+
+    def _shuffled(self, columns: Batch) -> Iterator[Batch]:
+        order = torch.from_numpy(self.rng.permutation(len(columns[0]))).to(self.device)
+        for rows in order.tensor_split(max(1, len(order) // self.size)):
+            yield [column.index_select(0, rows) for column in columns]
+
+
+def _holds_out(keys: Array, members: int, most: int) -> Array:
+    """The tenth of the rows that each member is not trained on: `(n, members)`.
+
+    It goes by position, so that a row stays held out when more are appended. Equal rows go together, unless few
+    differ, so that none is held out while its twin is trained on.
+    """
+    _, first, groups = np.unique(keys @ np.random.default_rng(0).random(keys.shape[1]), True, True)
+    if len(first) <= max(100, len(keys) // 50):
+        first = groups = np.arange(len(keys))
+    lots = (stream(0, "held out").random(len(keys))[first, None] + np.arange(members) / members) % 1
+    count = min(max(len(first) // 10, 3), most)
+    return (lots < np.partition(lots, count, axis=0)[count])[groups]
