@@ -39,7 +39,8 @@ def main() -> None:
         makers = {"sktre": partial(ChebyshevDensity, pdf, domain), "SciPy": partial(scipy, u_resolution=1e-12)}
         for label, make in makers.items():
             setup, draws = milliseconds(lambda make=make: make().ppf(0.5)), milliseconds(partial(make().rvs, 10**6))
-            print(f"| {name} | {label} | {setup:.2g} | {draws:.0f} | {error(pdf, domain, make().ppf(LEVELS)):.0e} |")
+            quantiles = make().ppf(np.resize(LEVELS, 10**6))[: len(LEVELS)]  # by the route that many draws take
+            print(f"| {name} | {label} | {setup:.2g} | {draws:.0f} | {error(pdf, domain, quantiles):.0e} |")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ Renaming a kind or a field changes the format: raise `FORMAT` and migrate in `Sa
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from importlib import import_module
 from typing import Any, TypeVar, dataclass_transform
 
 import sktre
@@ -39,7 +38,6 @@ def to_plain(value: Any) -> Any:
 
 def from_plain(value: Any) -> Any:
     if type(value) is dict and "sktre_kind" in value:
-        import_module("sktre.factors.neural")  # declares its kinds; the estimators import it only to train
         plain = {name: from_plain(field) for name, field in value.items()}
         return _CLASSES[plain.pop("sktre_kind")](**plain)
     return tuple(map(from_plain, value)) if type(value) is tuple else value

@@ -5,7 +5,10 @@ bits do not depend on the number of workers, and the folds of a search do not re
 """
 
 import hashlib
+import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +16,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_memory
 
+from sktre._fingerprint import fingerprint
 from sktre._functions import preserve, revive
 from sktre._progress import progress_bar
 from sktre._random import Seed, entropy, stream
@@ -25,6 +30,7 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
     """Chunking, seeding and workers. A subclass supplies `_simulate_chunk` and `_chunk_rows`."""
 
     n_jobs: int | None
+    memory: Any
     random_state: Seed
     _n_calls = 0
 
@@ -46,27 +52,43 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
 
         Pass `random_state` to repeat a call. Without it, a seeded simulator repeats its sequence of calls.
         """
-        if random_state is None:
-            self._n_calls += 1
-            return join_rows(list(self._chunks(theta, stream(self.random_state, "call", self._n_calls))))
-        return join_rows(list(self._chunks(theta, random_state)))
+        if random_state is not None or self.random_state is None:
+            return join_rows(list(self._chunks(theta, random_state)))
+        self._n_calls = call = self._n_calls + 1
+        try:
+            return join_rows(list(self._chunks(theta, stream(self.random_state, "call", call))))
+        except BaseException:
+            self._n_calls -= self._n_calls == call  # so that the next call takes this one up again
+            raise
 
     def _chunks(self, theta: Any, seed: Seed, then: Callable[[Any], Any] | None = None) -> Iterator[Any]:
         """The simulated chunks in order, each passed through `then` by the worker that made it."""
-        theta, root = self._check_theta(theta), entropy(seed)
-        size = self._chunk_rows()
+        theta, size = self._check_theta(theta), self._chunk_rows()
         starts = range(0, len(theta), size)
-        jobs = (delayed(self._run)(theta[start : start + size], root, start, then) for start in starts)
-        results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        with progress_bar("Simulating", len(theta), "runs") as bar:
-            for result, start in zip(results, starts, strict=True):
+        with self._runner(theta, seed) as run, progress_bar("Simulating", len(theta), "runs") as bar:
+            # As an argument, θ would be scattered to one Dask worker, and lost with it.
+            jobs = (delayed(partial(_run_then, run, theta[start : start + size], start, then))() for start in starts)
+            for result, start in zip(Parallel(self.n_jobs, return_as="generator")(jobs), starts, strict=True):
                 bar.update(min(size, len(theta) - start))
                 yield result
 
-    def _run(self, theta: Array, root: int, start: int, then: Callable[[Any], Any] | None) -> Any:
-        digest = int.from_bytes(hashlib.blake2b(theta.tobytes(), digest_size=8).digest())
-        x = self._simulate_chunk(theta, stream(root, "simulator", digest, start))
-        return x if then is None else then(x)
+    @contextmanager
+    def _runner(self, theta: Array, seed: Seed) -> Iterator[Callable[[Array, int], Any]]:
+        """What simulates a chunk, given its θ and position: through the cache, if there is one."""
+        if self.memory is None:
+            yield partial(_run, self, "", entropy(seed))
+            return
+        memory = check_memory(os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory)
+        settings = {
+            k: v for k, v in self.get_params(deep=False).items() if k not in ("n_jobs", "memory", "random_state")
+        }
+        model, cached = fingerprint((type(self), settings)), memory.cache(_run, ignore=["simulator"])
+        # A run without a seed keeps the one that it drew until it is finished, so that it too can resume.
+        drawn = memory.cache(_draw_seed).call_and_shelve(model, theta) if seed is None else None
+        cached.check_call_in_cache(self, model, 0, theta[:0], 0)  # sets the cache up before workers race to
+        yield partial(cached, self, model, entropy(seed) if drawn is None else drawn.get())
+        if drawn is not None:
+            drawn.clear()
 
     def _check_theta(self, theta: Any) -> Array:
         return as_theta(theta, self.parameter_names)
@@ -95,6 +117,21 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
         return tags
 
 
+def _run(simulator: BaseSimulator, model: str, root: int, theta: Array, start: int) -> Any:
+    """One chunk. In a cache's key, the fingerprint `model` stands for `simulator`."""
+    digest = int.from_bytes(hashlib.blake2b(theta.tobytes(), digest_size=8).digest())
+    return simulator._simulate_chunk(theta, stream(root, "simulator", digest, start))
+
+
+def _run_then(run: Callable[[Array, int], Any], theta: Array, start: int, then: Callable[[Any], Any] | None) -> Any:
+    x = run(np.asarray(theta), start)
+    return x if then is None else then(x)
+
+
+def _draw_seed(model: str, theta: Array) -> int:
+    return entropy(None)
+
+
 class Simulator(BaseSimulator):
     """Run your own model, in parallel and reproducibly.
 
@@ -107,6 +144,8 @@ class Simulator(BaseSimulator):
         Whether `function` maps `(n, d)` parameters to `n` rows of data, or `(d,)` to one row.
     n_jobs : int, optional
         Workers, as in joblib. The result does not depend on it.
+    memory : str, path or joblib.Memory, optional
+        A folder that keeps finished chunks, so that an interrupted run resumes.
     random_state : int or generator, optional
         Seed of the noise.
 
@@ -126,11 +165,13 @@ class Simulator(BaseSimulator):
         *,
         vectorized: bool = True,
         n_jobs: int | None = None,
+        memory: Any = None,
         random_state: Seed = None,
     ) -> None:
         self.function = function
         self.vectorized = vectorized
         self.n_jobs = n_jobs
+        self.memory = memory
         self.random_state = random_state
 
     def _chunk_rows(self) -> int:

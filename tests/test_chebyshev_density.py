@@ -74,3 +74,9 @@ def test_noise_is_reported():
 def test_bad_input_is_refused(pdf, domain, message):
     with pytest.raises(ValueError, match=message):
         ChebyshevDensity(pdf, domain)
+
+
+def test_many_quantiles_are_as_exact_as_few_across_a_gap():
+    density = ChebyshevDensity(lambda x: 1.0 * (np.abs(x) > 1) * np.abs(x), (-2, 2))
+    q = np.linspace(0, 1, 100_000)
+    assert density.ppf(q) == pytest.approx(np.sign(q - 0.5) * np.sqrt(1 + 6 * np.abs(q - 0.5)), abs=1e-9)

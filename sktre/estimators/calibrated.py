@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import KFold, check_cv
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sktre._random import Seed, stream
+from sktre._rows import pick_rows
 from sktre._schema import Schema
 from sktre._validation import Array, as_indexable, check_choice, finite_rows, warn
 from sktre.estimators.design import check_drawn_from
@@ -133,15 +133,14 @@ class CalibratedRatio(Wrapper):
             splits = list(check_cv(cv).split(theta))
         held_out = []
         for train, test in splits:
-            estimator = fit(clone(self.estimator), _safe_indexing(theta, train), _safe_indexing(x, train))
+            estimator = fit(clone(self.estimator), pick_rows(theta, train), pick_rows(x, train))
             if not len(test):
                 return estimator, estimator.n_failed_, []
-            conformed = estimator.schema_.conform(
-                _safe_indexing(x, test), "x", type(estimator).__name__, any_length=True
-            )
+            test = test[:: -(-len(test) // _MAX_ROWS)]
+            conformed = estimator.schema_.conform(pick_rows(x, test), "x", type(estimator).__name__, any_length=True)
             rows = estimator._features(conformed, "x")
             good = finite_rows(rows)
-            held_out.append((estimator._posterior, estimator._theta(_safe_indexing(theta, test))[good], rows[good]))
+            held_out.append((estimator._posterior, estimator._theta(pick_rows(theta, test))[good], rows[good]))
         if self.cv is None:
             return estimator, estimator.n_failed_ + int((~good).sum()), held_out
         estimator = fit(clone(self.estimator), theta, x)

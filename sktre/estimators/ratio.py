@@ -29,6 +29,7 @@ class RatioEstimator(TrainedEstimator):
         width: int | None = None,
         learning_rate: float = 0.01,
         max_epochs: int = 500,
+        warm_start: bool = False,
         device: str = "cpu",
         random_state: Seed = None,
     ) -> None:
@@ -38,6 +39,7 @@ class RatioEstimator(TrainedEstimator):
         self.width = width
         self.learning_rate = learning_rate
         self.max_epochs = max_epochs
+        self.warm_start = warm_start
         self.device = device
         self.random_state = random_state
 

@@ -38,7 +38,10 @@ class TelescopingRatioEstimator(TrainedEstimator):
     learning_rate : float, default=0.01
     max_epochs : int, default=500
         Training ends earlier, once held-out rows stop improving.
+    warm_start : bool, default=False
+        Whether `fit` trains the fitted network on. Give it the earlier simulations, followed by the new ones.
     device : str, default="cpu"
+        Where the network trains and runs. A model saved with "cuda" runs on the CPU where there is no GPU.
     random_state : int or generator, optional
 
     Attributes
@@ -77,6 +80,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
         n_components: int = 4,
         learning_rate: float = 0.01,
         max_epochs: int = 500,
+        warm_start: bool = False,
         device: str = "cpu",
         random_state: Seed = None,
     ) -> None:
@@ -89,6 +93,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
         self.n_components = n_components
         self.learning_rate = learning_rate
         self.max_epochs = max_epochs
+        self.warm_start = warm_start
         self.device = device
         self.random_state = random_state
 

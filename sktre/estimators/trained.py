@@ -1,23 +1,35 @@
 """`fit` for the estimators that train their own factors."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from sktre._random import Seed, stream
+from sktre._rows import pick_rows
 from sktre._schema import Schema
 from sktre._series import unpadded
-from sktre._validation import Array, Rows, as_rows, as_table, as_theta, column_names, finite_rows, is_plain_array
+from sktre._validation import (
+    Array,
+    Rows,
+    as_rows,
+    as_table,
+    as_theta,
+    column_names,
+    finite_rows,
+    is_plain_array,
+    match_columns,
+)
 from sktre.estimators.design import check_drawn_from
 from sktre.estimators.learned import LearnedEstimator, warn_of_failed_runs
+from sktre.factors.backend import is_usable_gpu
 from sktre.factors.classifier import ClassifierFactors
 from sktre.factors.embedding import Embedded
 from sktre.factors.line import Factors
 from sktre.factors.neural import NetworkFactors
 from sktre.factors.scaling import ColumnScaler
 from sktre.factors.settings import Settings
-from sktre.factors.space import Space
+from sktre.factors.space import Space, resolve_blocks
 from sktre.factors.telescope import Telescope
 from sktre.factors.typical import TypicalSet
 from sktre.posterior.learned import LearnedPosterior
@@ -32,6 +44,8 @@ class TrainedEstimator(LearnedEstimator):
     prior: Any
     classifier: Any
     embedding: Any
+    warm_start: bool
+    device: str
     random_state: Seed
 
     space_: Space
@@ -43,47 +57,90 @@ class TrainedEstimator(LearnedEstimator):
     def fit(self, theta: Any, x: Any) -> Self:
         """Learn from simulations: row i of `x` was simulated at row i of `theta`, a draw from the prior."""
         settings, theta, x = self._settings(), as_table(theta), as_table(x)
-        prior, names, rows = as_prior(self.prior), column_names(theta), self._numeric(x, "x")
+        is_warm = self.warm_start and hasattr(self, "factors_")
+        prior, names = as_prior(self.prior), column_names(theta)
+        if is_warm:
+            x = x if is_plain_array(x) else match_columns(x, self.schema_.names, "x")
+            theta = self._theta(theta)
+        rows = self._numeric(x, "x")
         theta = _check_theta(prior, theta, rows)
         succeeded = _check_runs(theta, rows)
         if prior is not None:
             check_drawn_from(prior, theta, rows)
-        space = Space.build(prior, theta, names, self._blocks())
-        z, rng = space.to_standard(theta)[0], stream(self.random_state, "telescope")
-        good_z, features = (z, rows) if succeeded.all() else (z[succeeded], _safe_indexing(rows, succeeded))
-
-        embedded, scaler = None, None
-        factors: Factors
-        if self.embedding is None:
-            scaler = ColumnScaler.fit(features.reshape(len(features), -1))
-            factors, history = fit_factors(self.classifier, space, good_z, features, scaler, settings, rng)
-        elif self.classifier is None:
-            from sktre.factors.fitting import train_with_embedding
-
-            embedded, factors, history = train_with_embedding(space, good_z, features, self.embedding, settings, rng)
-            features = embedded(features[:_TYPICAL_ROWS])
+        schema = Schema.of(x if column_names(x) else rows, self._reads_series)
+        if is_warm:
+            self._check_continuable(prior, theta, rows, settings)
+            space, schema = self.space_, self.schema_.merge(schema)
         else:
-            raise ValueError(
-                "An embedding is trained with sktre's own network. Pass embedding or classifier, not both."
-            )
-        prior_factors = None
-        if prior is None or (prior.joint is not None and len(space.ends) > 1):
-            z = z if prior is None else space.to_standard(prior.sample(_PRIOR_DRAWS, rng))[0]
-            prior_factors = fit_density(None, space, z, Settings(device=settings.device), rng)
-        typical = TypicalSet.fit(features, scaler)
+            space = Space.build(prior, theta, names, self._blocks())
+        z, rng = space.to_standard(theta)[0], stream(self.random_state, "telescope")
+        good_z, good_rows = (z, rows) if succeeded.all() else (z[succeeded], pick_rows(rows, succeeded))
+
+        is_fewer = is_warm and len(good_z) < self.typical_.n_simulations
+        if is_fewer:  # so few must not undo what more have taught
+            pace = (len(good_z) / self.typical_.n_simulations) ** 0.5 / 2
+            settings = replace(settings, learning_rate=pace * settings.learning_rate, refits_start=False)
+        embedded, factors, history, typical = self._train(space, good_z, good_rows, settings, rng, is_warm)
+        if is_fewer:
+            typical = self.typical_ if embedded is None else typical
+            prior_factors = self.prior_factors_
+        else:
+            prior_factors = _fit_prior_factors(space, z, settings.device, rng)
         warn_of_failed_runs(len(rows) - len(good_z), len(rows))
 
         # Nothing is stored before this point, so a fit that fails leaves the last one whole.
-        self.schema_ = Schema.of(x if column_names(x) else rows, self._reads_series)
-        self.embedding_, self.typical_ = embedded, typical
+        self.schema_, self.embedding_, self.typical_ = schema, embedded, typical
         self.space_, self.factors_, self.prior_factors_ = space, factors, prior_factors
         self.history_, self.n_failed_ = history, len(rows) - len(good_z)
         return self
 
+    def _train(
+        self, space: Space, z: Array, x: Any, settings: Settings, rng: np.random.Generator, is_warm: bool
+    ) -> tuple[Embedded | None, Factors, dict[str, Array], TypicalSet]:
+        earlier: Any = self.factors_ if is_warm else None
+        if self.embedding is None:
+            scaler = ColumnScaler.fit(x.reshape(len(x), -1))
+            trained = fit_factors(self.classifier, space, z, x, scaler, settings, rng, earlier)
+            return None, *trained, TypicalSet.fit(x, scaler)
+        if self.classifier is not None:
+            raise ValueError(
+                "An embedding is trained with sktre's own network. Pass embedding or classifier, not both."
+            )
+        from sktre.factors.fitting import train_with_embedding
+
+        earlier = (self.embedding_, earlier) if is_warm else None
+        embedded, factors, history = train_with_embedding(space, z, x, self.embedding, settings, rng, earlier)
+        typical = TypicalSet.fit(embedded(pick_rows(x, slice(_TYPICAL_ROWS))))
+        return embedded, factors, history, replace(typical, n_simulations=len(z))
+
+    def _check_continuable(self, prior: Prior | None, theta: Array, rows: Rows, settings: Settings) -> None:
+        """A warm start keeps the axes of θ and the network's layout, so all that shaped them must be as it was."""
+        space, factors = self.space_, self.factors_
+        if self.classifier is not None or not isinstance(factors, NetworkFactors):
+            raise ValueError("warm_start continues sktre's own network, not a classifier. Set warm_start=False.")
+        self.schema_.conform(rows[:1], "x", type(self).__name__, any_length=self.embedding is not None)
+        some, outputs = theta[:1000], 3 * settings.n_components if settings.is_mixture else 1
+        groups = resolve_blocks(self._blocks(), list(space.names))
+        if prior is None or space.prior is None:
+            is_same_prior = prior is space.prior and np.isfinite(space.to_standard(theta)[1]).mean() > 0.99
+        else:
+            is_same_prior = np.allclose(prior.log_prob(some), space.prior.log_prob(some))
+        unchanged = {
+            "the prior": is_same_prior,
+            "blocks": [[space.names[j] for j in group] for group in groups] == self.blocks_,
+            "head or n_components": factors.weights["head_output"].shape[1] == outputs,
+            "width": settings.width in (None, factors.weights["input"].shape[1]),
+            "embedding": (self.embedding is None) == (self.embedding_ is None),
+        }
+        if changed := [name for name, is_same in unchanged.items() if not is_same]:
+            raise ValueError(f"warm_start cannot continue, since {changed[0]} changed. Set warm_start=False.")
+
     @property
     def _posterior(self) -> LearnedPosterior:
-        telescope = Telescope.plain(self.space_, self.factors_)
-        return LearnedPosterior(telescope, self.prior_factors_, self.typical_.n_simulations)
+        factors = self.factors_
+        if isinstance(factors, NetworkFactors) and is_usable_gpu(self.device):
+            factors = factors.on(self.device)
+        return LearnedPosterior(Telescope.plain(self.space_, factors), self.prior_factors_, self.typical_.n_simulations)
 
     @property
     def _typical(self) -> TypicalSet:
@@ -131,12 +188,15 @@ def fit_factors(
     scaler: ColumnScaler,
     settings: Settings,
     rng: np.random.Generator,
+    earlier: NetworkFactors | None = None,
 ) -> tuple[Factors, dict[str, Array]]:
-    """The factors, and the network's losses during training."""
+    """The factors, and the network's losses during training, which goes on from any `earlier` factors."""
     if classifier is not None:
         return ClassifierFactors.fit(classifier, space, z, x, scaler, rng), {}
-    from sktre.factors.fitting import train_factors  # torch takes seconds to import
+    from sktre.factors.fitting import continue_factors, train_factors  # torch takes seconds to import
 
+    if earlier is not None:
+        return continue_factors(space, z, x, earlier, settings, rng)
     return train_factors(space, z, x, scaler, settings, rng)
 
 
@@ -144,6 +204,15 @@ def fit_density(classifier: Any, space: Space, z: Array, settings: Settings, rng
     """Factors that see no x, and so learn the distribution of `z` itself."""
     nothing = np.zeros((len(z), 0))
     return fit_factors(classifier, space, z, nothing, ColumnScaler.fit(nothing), settings, rng)[0]
+
+
+def _fit_prior_factors(space: Space, z: Array, device: str, rng: np.random.Generator) -> Factors | None:
+    """The conditionals of a prior that is not the reference. `z` are the simulations' parameters."""
+    if space.prior is not None:
+        if space.prior.joint is None or len(space.ends) == 1:
+            return None
+        z = space.to_standard(space.prior.sample(_PRIOR_DRAWS, rng))[0]
+    return fit_density(None, space, z, Settings(device=device), rng)
 
 
 def as_prior(prior: Any) -> Prior | None:

@@ -21,6 +21,23 @@ def special(a: Tensor) -> Any:
     return scipy.special if isinstance(a, np.ndarray) else sys.modules["torch"].special
 
 
+def like(a: Any, model: Tensor, dtype: Any = None) -> Tensor:
+    """`a` where `model` lives, in NumPy or on a device, with the NumPy `dtype` or else that of `model`."""
+    if isinstance(model, np.ndarray):
+        return np.asarray(a.cpu() if hasattr(a, "cpu") else a, dtype or model.dtype, order="C")
+    torch = sys.modules["torch"]
+    a = a if torch.is_tensor(a) else torch.from_numpy(np.require(a, requirements="W")).to(model.device)
+    return a.to(getattr(torch, np.dtype(dtype).name) if dtype else model.dtype)
+
+
+def is_usable_gpu(device: Any) -> bool:
+    if not str(device).startswith("cuda"):
+        return False
+    import torch
+
+    return (torch.device(device).index or 0) < torch.cuda.device_count()
+
+
 def affine(weight: Tensor, h: Tensor, bias: Tensor) -> Tensor:
     """`weight @ h + bias` for a stack of matrices."""
     if not isinstance(h, np.ndarray):

@@ -11,14 +11,14 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from sktre._validation import Array
 from sktre.factors.axes import LOG_ROOT_2PI, Axis, DiscreteAxis
-from sktre.factors.backend import Tensor, logsumexp, namespace, special
+from sktre.factors.backend import Tensor, like, logsumexp, namespace, special
 
 _ROOT_HALF = 0.5**0.5
 _REACH = 4.0  # how many sds outside the limits a mean may lie, which keeps Z_k clear of zero
+_FARTHEST_MEAN = 7.0  # of a normal reference; only an absurd observation is moved, and Z_k stays 1
 
 
 class Components(NamedTuple):
@@ -98,15 +98,11 @@ class Mixture:
 
     @cached_property
     def parts(self) -> Components:
-        return self._truncated(self.log_weight, self.mean, self.log_sd, self.centre)
-
-    def _truncated(self, log_weight: Array, mean: Array, log_sd: Array, centre: Array) -> Components:
-        middle, half = (-centre / self.scale).astype(mean.dtype), self.axis.limit / self.scale
+        middle = like(-self.centre / self.scale, self.mean)
         if self.axis.bounded:
-            return truncate(log_weight, mean, log_sd, middle, half)
-        # No prior draw lies 7 sds out, so only an absurd observation is moved, and Z_k stays 1.
-        far = 7 / self.scale
-        return Components(log_weight, np.clip(mean, middle - far, middle + far), log_sd, np.zeros_like(mean))
+            return truncate(self.log_weight, self.mean, self.log_sd, middle, self.axis.limit / self.scale)
+        mean = self.mean.clip(middle - _FARTHEST_MEAN / self.scale, middle + _FARTHEST_MEAN / self.scale)
+        return Components(self.log_weight, mean, self.log_sd, np.zeros_like(mean))
 
     def log_density(self, z: Array, rows: Array | slice = slice(None)) -> Array:
         """The log density of `z`, `(N, P)`, whose column p belongs to row `rows[p]`."""
@@ -126,20 +122,21 @@ class Mixture:
             *((p[:, rows] if isinstance(rows, slice) else p.take(rows, axis=1))[:, None] for p in self.parts)
         )
 
-    def draw(self, u: Array) -> Array:
+    def draw(self, u: Tensor) -> Tensor:
         """Turn uniforms `(R, m)` into draws: u picks a component, and what is left of it the quantile."""
-        n_components, n_rows = self.mean.shape
-        weight = np.exp(self.log_weight)
-        before = np.tri(n_components, k=-1, dtype=weight.dtype) @ weight
-        pick = np.arange(n_rows)[:, None] + n_rows * (before[1:, :, None] < u.astype(weight.dtype)).sum(axis=0)
-        u = np.clip((u - before.take(pick)) / np.maximum(weight.take(pick), 1e-30), 1e-7, 1 - 1e-7)
+        (n_components, n_rows), xp, normal = self.mean.shape, namespace(u), special(u)
+        weight = xp.exp(self.log_weight)
+        before = like(np.tri(n_components, k=-1), weight) @ weight
+        pick = xp.arange(n_rows, device=u.device)[:, None] + n_rows * (before[1:, :, None] < like(u, weight)).sum(0)
+        u = ((u - before.take(pick)) / weight.take(pick).clip(min=1e-30)).clip(1e-7, 1 - 1e-7)
         centre, limit = self.centre[:, None], self.axis.limit
-        _, mean, log_sd, _ = self._truncated(u, self.mean.take(pick).astype(float), self.log_sd.take(pick), centre)
-        mean, sd = centre + self.scale * mean, self.scale * np.exp(log_sd, dtype=float)
+        mean, sd = like(self.mean.take(pick), u), self.scale * xp.exp(like(self.log_sd.take(pick), u))
+        far = limit + _REACH * sd if self.axis.bounded else _FARTHEST_MEAN
+        mean = (centre + self.scale * mean).clip(-far, far)  # as `parts` moves it
         if self.axis.bounded:
-            low, high = ndtr((-limit - mean) / sd), ndtr((limit - mean) / sd)
+            low, high = normal.ndtr((-limit - mean) / sd), normal.ndtr((limit - mean) / sd)
             u = low + u * (high - low)
-        return np.clip(mean + sd * ndtri(u), -limit, limit)
+        return (mean + sd * normal.ndtri(u)).clip(-limit, limit)
 
     def widened(self) -> Self:
         """A proposal that also covers a posterior several times wider than this one, or anywhere."""

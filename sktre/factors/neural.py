@@ -4,14 +4,16 @@ mixture   logit_b = Σ_(j in b) log q(z_j | x, z_<j) − log reference(z_j), nor
 free      logit_b = the least-squares start's log ratio + an unconstrained function of (x, z_≤b)
 """
 
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
 
+from sktre._rows import row_chunks
 from sktre._saving import learned
 from sktre._validation import Array
 from sktre.factors import network
-from sktre.factors.backend import Tensor, namespace
+from sktre.factors.backend import Tensor, like, namespace
 from sktre.factors.features import FeatureView
 from sktre.factors.line import Line, on_line
 from sktre.factors.mixture import Mixture, components, widest
@@ -19,6 +21,7 @@ from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
 
 _CACHE_COLUMNS = 2048
+_GPU_COLUMNS = 2**18
 
 
 @learned("network_factors")
@@ -33,6 +36,25 @@ class NetworkFactors:
         features = self.view(x)
         code = network.trunk(self.weights, features.T)
         return np.hstack([self.start.centre(features), code.reshape(-1, len(x)).T])
+
+    def on(self, device: str) -> "NetworkFactors":
+        """The same factors, with heads that run in torch on `device`."""
+        import torch
+
+        if device not in self._copies:
+            weights = {
+                name: torch.tensor(w, device=device) if "head" in name else w for name, w in self.weights.items()
+            }
+            self._copies[device] = replace(self, weights=weights)
+        return self._copies[device]
+
+    @property
+    def is_on_device(self) -> bool:
+        return not isinstance(self.weights["head_output"], np.ndarray)
+
+    def nearby(self, array: Array) -> Tensor:
+        """`array` where the heads run. With its arguments there, a mixture and its draws stay there."""
+        return like(array, self.weights["head_output"], array.dtype)
 
     def line(self, space: Space, position: int, code: Array, z: Array, dtype: type) -> Line:
         block = space.block_of(position)
@@ -56,8 +78,8 @@ class NetworkFactors:
         centre = self.start.conditional_centre(position, code, z)
         outputs = self._run_head(position, code, z[..., :position], dtype)
         members = len(outputs)
-        raw = outputs.reshape(members, 3, -1, len(centre)).transpose(1, 2, 0, 3)
-        parts = components(raw, float(np.log(widest(axis) / scale)), None, None)
+        raw = namespace(outputs).moveaxis(outputs.reshape(members, 3, -1, len(centre)), 0, 2)
+        parts = components(raw, like(np.log(widest(axis) / scale), raw), None, None)
         log_weight, mean, log_sd = (part.reshape(-1, len(centre)) for part in parts[:3])
         return Mixture(axis, centre, scale, log_weight - float(np.log(members)), mean, log_sd)
 
@@ -82,24 +104,22 @@ class NetworkFactors:
     def _run_head(self, index: int, code: Array, z: Array, dtype: type, residual: Array | None = None) -> Array:
         """Head `index` on the leading coordinates `z`, `(n, m, k)`: `(members, outputs, n·m)`."""
         (n, m, k), d = z.shape, len(self.start.scale)
-        weights = self._heads[index]
-        visible = {**weights, "head_context": weights["head_context"][..., : CONTEXT_PER_COORDINATE * k]}
+        weights = {name: like(w, w, dtype) for name, w in network.one_head(self.weights, index).items()}
+        weights["head_context"] = model = weights["head_context"][..., : CONTEXT_PER_COORDINATE * k]
+        xp, columns = namespace(model), _CACHE_COLUMNS if isinstance(model, np.ndarray) else _GPU_COLUMNS
         residual = self.start.residuals(code, z) if residual is None else residual
-        inputs = context(z.transpose(2, 0, 1).astype(dtype), residual.transpose(2, 0, 1).astype(dtype))
-        trunk_code: Array = code[:, d:].T.reshape(len(self.weights["input"]), -1, n).astype(dtype, order="C")
-        entry = network.head_entry(weights, trunk_code)
-        rows = max(1, _CACHE_COLUMNS // m)
+        inputs = context(*(like(namespace(z).moveaxis(part, 2, 0), model) for part in (z, residual)))
+        entry = network.head_entry(weights, like(code[:, d:].T, model).reshape(len(model), -1, n))
         pieces = [
-            network.head(visible, entry[..., i : i + rows], piece.reshape(len(piece), piece.shape[1] * piece.shape[2]))
-            for i in range(0, n, rows)
-            for piece in (inputs[:, i : i + rows, j : j + _CACHE_COLUMNS] for j in range(0, m, _CACHE_COLUMNS))
+            network.head(weights, entry[..., rows], piece.reshape(len(piece), piece.shape[1] * piece.shape[2]))
+            for rows in row_chunks(n, m, columns)
+            for piece in (inputs[:, rows, points] for points in row_chunks(m, 1, columns))
         ]
-        return np.concatenate(pieces, axis=-1)
+        return like(xp.concatenate(pieces, -1), z, dtype)
 
     @cached_property
-    def _heads(self) -> list[network.Weights]:
-        count = len(self.weights["head_output"]) // len(self.weights["input"])
-        return [network.one_head(self.weights, index) for index in range(count)]
+    def _copies(self) -> dict[str, "NetworkFactors"]:
+        return {}
 
 
 @learned("two_sample_network")

@@ -12,6 +12,7 @@ from sktre._validation import Array
 
 _LEVELS = np.concatenate([[0], (np.arange(1, 64)) / 64, [1]])
 _HEAVY = 0.93  # correlation with a normal's quantiles; an exponential has 0.90, a uniform 0.97
+_SAMPLE_VALUES = 2**23
 _FARTHEST = 1e4  # keeps an absurd observation finite in float32
 
 
@@ -32,7 +33,7 @@ class ColumnScaler:
     @classmethod
     def fit(cls, x: Array, may_warp: bool = True) -> Self:
         """Choose each column's transformation from the rows `x`, of shape `(n, p)`."""
-        sample = x[:: 1 + max(len(x) // 20_000, x.size // 2**23)]
+        sample = x[:: 1 + max(len(x) // 20_000, x.size // _SAMPLE_VALUES)]
         ranks = np.round(_LEVELS * (len(sample) - 1)).astype(int)
         quantiles = np.sort(sample, axis=0)[ranks].astype(float)
         for chunk in map(x.__getitem__, row_chunks(*x.shape)):

@@ -37,7 +37,7 @@ class Space:
         if prior is not None and prior.is_named:
             names = prior.names
         names = names or [f"theta_{j}" for j in range(theta.shape[1])]
-        groups = _resolve_blocks(blocks, names)
+        groups = resolve_blocks(blocks, names)
         order, ends = np.concatenate(groups), tuple(np.cumsum([len(group) for group in groups]).tolist())
         independent = prior is not None and prior.joint is None
         draws = theta if prior is None else prior.sample(_PRIOR_DRAWS // 5 if independent else _PRIOR_DRAWS, 0)
@@ -129,7 +129,8 @@ def _blaming(parameter: str) -> Iterator[None]:
         raise ValueError(f"Cannot learn a distribution over {parameter}: {error}.") from None
 
 
-def _resolve_blocks(blocks: Any, names: list[str]) -> list[list[int]]:
+def resolve_blocks(blocks: Any, names: list[str]) -> list[list[int]]:
+    """The columns of each block. None gives each its own, and Ellipsis one for all."""
     if blocks is None:
         return [[j] for j in range(len(names))]
     if blocks is Ellipsis:

@@ -12,6 +12,7 @@ import numpy as np
 from sktre._saving import learned
 from sktre._validation import Array
 from sktre.factors.axes import DiscreteAxis
+from sktre.factors.backend import like
 from sktre.factors.mixture import Mixture
 from sktre.factors.space import Space
 
@@ -78,13 +79,13 @@ class LinearStart:
 
     def conditional_centre(self, position: int, code: Array, z: Array) -> Array:
         """The centre at `position` for the n·m rows of `z`, `(n, m, d)`."""
-        centre = code[:, position, None] + z[..., :position] @ self.coupling[:position, position]
-        return np.clip(centre, -_FARTHEST, _FARTHEST).ravel()
+        centre = code[:, position, None] + z[..., :position] @ like(self.coupling[:position, position], z)
+        return centre.clip(-_FARTHEST, _FARTHEST).ravel()
 
     def residuals(self, code: Array, z: Array) -> Array:
         """The residuals of the leading coordinates `z`, `(n, m, k)`."""
         k = z.shape[-1]
-        return (z - code[:, None, :k] - z @ self.coupling[:k, :k]) / self.scale[:k]
+        return (z - code[:, None, :k] - z @ like(self.coupling[:k, :k], z)) / like(self.scale[:k], z)
 
     def guide(self, space: Space, position: int, code: Array, z: Array) -> Mixture:
         axis = space.axes[position]

@@ -24,6 +24,7 @@ _WEIGHT_DECAY = 7e-4  # per step
 _USUAL_EPOCH = 40  # steps
 _LARGEST_BATCH = 1024
 _EMBEDDED_BATCH = 128  # an embedding's cost is in its rows, not in the steps
+_GPU_BATCHES = 8  # a GPU takes as long over this many as over one
 _CUT = 0.35
 
 
@@ -33,6 +34,7 @@ class Run:
     def __init__(self, objective: Objective, examples: Examples, settings: Settings, rng: np.random.Generator) -> None:
         self.objective, self.settings = objective, settings
         largest = _LARGEST_BATCH if objective.embedded is None else _EMBEDDED_BATCH
+        largest *= 1 if objective.visible.is_cpu else _GPU_BATCHES
         self.batches = batches = Batches(examples, objective.members, largest, settings.device, rng)
         self.schedule = _Schedule(batches.held_out)
         haste = _USUAL_EPOCH / batches.per_epoch  # long epochs want smaller steps and less decay

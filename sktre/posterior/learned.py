@@ -20,6 +20,7 @@ from sktre.sampling.mode import find_mode
 NO_DATA = np.zeros((1, 0))  # the one row of x for factors that see none
 
 _PAIRS = 8192  # of (row, θ) at a time
+_GPU_PAIRS = 2**18
 _MAX_REDRAWS = 50
 _SUPPORT_DRAWS = 512
 
@@ -56,7 +57,7 @@ class LearnedPosterior:
         """
         if self.is_sequential:
             route = SequentialRoute(self.telescope, self.chebyshev, np.float32)
-            for _, code in self.encoded(x, _PAIRS // n_samples):
+            for _, code in self.encoded(x, _pairs_at_once(route) // n_samples):
                 yield self._draw_in_support(route, code, n_samples, rng), n_samples
             route.report()
             return
@@ -175,7 +176,7 @@ class LearnedPosterior:
         return np.where(possible[..., None], logits, -np.inf)
 
     def _draw(self, route: SequentialRoute, code: Array, u: Array) -> Array:
-        return _in_pieces(lambda piece: self.space.from_standard(route.draw(code, piece)), u)
+        return _in_pieces(lambda piece: self.space.from_standard(route.draw(code, piece)), u, _pairs_at_once(route))
 
     def _draw_in_support(
         self, route: SequentialRoute, code: Array, n_samples: int, rng: np.random.Generator | None
@@ -216,9 +217,13 @@ class LearnedPosterior:
         return np.log(np.maximum(inside.mean(axis=1, keepdims=True), 1 / _SUPPORT_DRAWS))
 
 
-def _in_pieces(function: Callable[[Array], Array], points: Array) -> Array:
+def _pairs_at_once(route: SequentialRoute) -> int:
+    return _GPU_PAIRS if route.stays_on_device else _PAIRS
+
+
+def _in_pieces(function: Callable[[Array], Array], points: Array, size: int = _PAIRS) -> Array:
     """Apply `function` to points `(n, m, d)`, a bounded number of the m at a time."""
     return np.concatenate(
-        [function(piece) for piece in np.array_split(points, 1 + points.shape[1] // (_PAIRS + 1), axis=1)],
+        [function(piece) for piece in np.array_split(points, 1 + points.shape[1] // (size + 1), axis=1)],
         axis=1,
     )

@@ -12,7 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sktre._validation import Array, warn
 from sktre.factors.axes import DiscreteAxis
+from sktre.factors.backend import like
 from sktre.factors.line import Line, on_line
+from sktre.factors.neural import NetworkFactors
 from sktre.factors.telescope import Telescope, logit_at
 from sktre.sampling.chebyshev import PANEL_DEGREE, Panels, between, fit_panels
 
@@ -40,13 +42,23 @@ class SequentialRoute:
 
     def draw(self, code: Array, u: Array) -> Array:
         """Map uniforms `(n, m, d)` to draws of z."""
-        z = np.zeros(u.shape)
+        given, factors = u, self.telescope.factors
+        if self.stays_on_device and isinstance(factors, NetworkFactors):
+            code, u = factors.nearby(code), factors.nearby(u)
+        z = 0 * u
         for j, axis in enumerate(self.space.axes):
             line = self.telescope.line(j, code, z, self.dtype)
             uniforms = u[..., j].reshape(len(line.guide.centre), -1)
             drawn = line.guide.draw(uniforms) if self._is_direct(j) else self.fit(j, line, code, z).ppf(uniforms)
             z[..., j] = axis.snap(drawn).reshape(z.shape[:2])
-        return z
+        return like(z, given)
+
+    @property
+    def stays_on_device(self) -> bool:
+        """Whether whole draws are made on a GPU. Otherwise only the network runs there."""
+        factors = self.telescope.factors
+        is_on_device = isinstance(factors, NetworkFactors) and factors.is_on_device
+        return is_on_device and all(map(self._is_direct, range(len(self.space.axes)))) and not self.space.has_discrete
 
     def log_ratios(self, code: Array, z: Array, relative: bool = False) -> Array:
         """Each block's normalised log density at `z`, over the reference: `(n, m, n_blocks)`.

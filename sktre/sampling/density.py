@@ -1,9 +1,11 @@
 """One unnormalised density on an interval, as a distribution."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from sklearn.exceptions import ConvergenceWarning
 
 from sktre._random import Seed, stream
@@ -13,6 +15,8 @@ from sktre.sampling.chebyshev import between, fit_panels
 
 _SEARCH_PANELS = (128, 2048, 32768)  # the finer searches run only while no mass has been seen
 _CHUNK = 4096
+_TABLE_CELLS = 2**14
+_TABLE_ERROR = 5e-13
 
 
 class ChebyshevDensity(Saved):
@@ -97,13 +101,45 @@ class ChebyshevDensity(Saved):
         q = as_numbers(q, "q")
         if not ((q >= 0) & (q <= 1)).all():
             raise ValueError(f"q must hold probabilities from 0 to 1; got values from {q.min()} to {q.max()}.")
-        x = self._panels.ppf(q.reshape(1, -1)).reshape(q.shape) if q.size else q
-        return np.select([q == 0, q == 1], self.domain, np.clip(x, *self.domain))[()]
+        solve = self._look_up if q.size > 4 * _TABLE_CELLS else self._solve
+        x = np.concatenate([solve(part) for part in np.array_split(q.ravel(), 1 + q.size // (16 * _CHUNK))])
+        return x.reshape(q.shape)[()]
+
+    def _solve(self, q: Array) -> Array:
+        x = self._panels.ppf(q[None])[0] if q.size else q
+        return np.select([q == 0, q == 1], self.domain, np.clip(x, *self.domain))
+
+    def _look_up(self, q: Array) -> Array:
+        """Many quantiles come from cubics on even cells of q, except in the cells where those are not exact."""
+        coefficients, position = self._cubics, q * _TABLE_CELLS
+        cell = position.astype(np.intp)
+        position -= cell
+        x = coefficients[0].take(cell)
+        for coefficient in coefficients[1:]:
+            x *= position
+            x += coefficient.take(cell)
+        inexact = np.flatnonzero(np.isnan(x))
+        x[inexact] = self._solve(q[inexact])
+        return x
+
+    @cached_property
+    def _cubics(self) -> Array:
+        """`(4, cells + 1)`, highest power first, and NaN where a cubic misses the quantile in its cell's middle."""
+        levels = np.arange(_TABLE_CELLS + 1) / _TABLE_CELLS
+        cubics = CubicSpline(levels * _TABLE_CELLS, self._solve(levels)).c
+        misses = np.abs(self._cdf_and_pdf(np.polyval(cubics, 0.5))[0] - (levels[:-1] + levels[1:]) / 2) > _TABLE_ERROR
+        misses[[0, -1]] = True
+        return np.column_stack([np.where(misses, np.nan, cubics), np.full(4, np.nan)])
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Array:
         """Independent draws."""
         check_size(float(np.prod(size or 1, dtype=float)), f"size={size}")
         return self.ppf(stream(random_state, "chebyshev density").random(size))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["attributes"].pop("_cubics", None)
+        return state
 
     def _cdf_and_pdf(self, x: Array) -> Array:
         parts = np.array_split(np.clip(x, *self.domain).ravel(), 1 + x.size // _CHUNK)

@@ -44,6 +44,8 @@ class TrawlSimulator(BaseSimulator):
         Positions at which every series is NaN, to match an observation with missing values.
     n_jobs : int, optional
         Workers, as in joblib. The result does not depend on it.
+    memory : str, path or joblib.Memory, optional
+        A folder that keeps finished chunks, so that an interrupted run resumes.
     random_state : int or generator, optional
         Seed of the noise.
 
@@ -72,6 +74,7 @@ class TrawlSimulator(BaseSimulator):
         time_step: float = 1.0,
         gaps: Any = None,
         n_jobs: int | None = None,
+        memory: Any = None,
         random_state: Seed = None,
     ) -> None:
         self.acf = acf
@@ -81,6 +84,7 @@ class TrawlSimulator(BaseSimulator):
         self.time_step = time_step
         self.gaps = gaps
         self.n_jobs = n_jobs
+        self.memory = memory
         self.random_state = random_state
 
     @property

@@ -50,6 +50,16 @@ def models():
     embedded = sktre.TelescopingRatioEstimator(prior, embedding=SetEmbedding(width=2), **small)
     yield "embedding", embedded.fit(theta, sets), theta[:3], sets[:3]
     yield "pooled_repeats", sktre.TelescopingRatioEstimator(prior, **small).fit(theta, sets), theta[:3], sets[:3]
+    scattered = np.column_stack([x[:, 0], sets])
+    yield (
+        "scattered_repeats",
+        sktre.TelescopingRatioEstimator(prior, **small).fit(theta, scattered),
+        theta[:3],
+        scattered[:3],
+    )
+    theta, times = prior.sample(2000, random_state=0), np.linspace(1, 3, 16)
+    lines = rng.normal(theta[:, :1] * times, theta[:, 1:])
+    yield "projection", sktre.TelescopingRatioEstimator(prior, **small).fit(theta, lines), theta[:3], lines[:3]
 
     simulator = TrawlSimulator(length=50, random_state=0)
     prior = sktre.Prior({name: stats.uniform(1, 2) for name in simulator.parameter_names})

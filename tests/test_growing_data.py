@@ -1,0 +1,95 @@
+"""Training on more data than memory holds, and training on when more arrive."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from known_posteriors import ORDINARY, G
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
+
+from sktre import CalibratedRatio, FailedRunsWarning, Pipeline, TelescopingRatioEstimator
+from sktre.embeddings import SetEmbedding
+from sktre.factors import batches, features, fitting, scaling
+
+MODEL = ORDINARY["gamma-Poisson"]
+
+
+def test_a_file_is_never_read_whole_even_with_failed_runs_and_sorted_rows(tmp_path, monkeypatch):
+    for module, name in (batches, "_BUFFER_VALUES"), (features, "_SAMPLE_VALUES"), (scaling, "_SAMPLE_VALUES"):
+        monkeypatch.setattr(module, name, 2**20)
+    monkeypatch.setattr(fitting, "_CACHED_VALUES", 0)
+    theta, rng = np.sort(G.prior.sample(200_000, random_state=0), axis=0), np.random.default_rng(0)
+    x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", float, (len(theta), 150))
+    x[:], x[:, :1], x[::100] = np.arange(150), rng.normal(theta, 0.5), np.nan
+    model = Pipeline([("last", CalibratedRatio(TelescopingRatioEstimator(G.prior, width=8, random_state=0)))])
+    tracemalloc.start()
+    with pytest.warns(FailedRunsWarning, match="2,000 of"):
+        model.fit(theta, np.load(tmp_path / "x.npy", mmap_mode="r"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 3
+    assert G.error(model.sample(np.r_[1, 1:150], 10_000, random_state=0), 1.0) < 0.05
+
+
+def test_buffers_serve_every_row_once_an_epoch(monkeypatch):
+    monkeypatch.setattr(batches, "_BUFFER_VALUES", 1000)
+    keys = np.arange(5000.0)[:, None]
+    source = batches.Batches(batches.Examples(lambda rows: [rows], 1, [], keys), 3, 64, "cpu", np.random.default_rng(0))
+    served = np.concatenate([batch[0].numpy() for _ in range(2) for batch in source])[:5000]
+    assert np.array_equal(np.sort(served), keys[:, 0])
+    assert abs(served[:500].mean() - 2500) < 500
+
+
+@pytest.mark.parametrize("head", ["mixture", "free"])
+def test_a_warm_start_begins_where_the_last_fit_ended_and_gains_from_more(head):
+    (theta, x), test = MODEL.pairs(10_000, seed=0), MODEL.pairs(2000, seed=1)
+    first = TelescopingRatioEstimator(MODEL.prior, head=head, warm_start=True, random_state=0).fit(theta[:500], x[:500])
+    more = pickle.loads(pickle.dumps(first)).fit(theta, x)
+    assert more.score(*test) > first.score(*test)
+    assert MODEL.error(more.sample([10, 10], 10_000, random_state=0), [10, 10]) < 0.1
+    # A cold fit on so few would be far off.
+    more.fit(*MODEL.pairs(40, seed=2))
+    assert MODEL.error(more.sample([10, 10], 10_000, random_state=0), [10, 10]) < 0.12
+
+
+def test_a_warm_start_matches_columns_by_name():
+    theta, x = MODEL.pairs(4000, seed=0)
+    theta, x = pd.DataFrame(theta, columns=["first", "second"]), pd.DataFrame(x, columns=["u", "v"])
+    model = TelescopingRatioEstimator(MODEL.prior, warm_start=True, random_state=0).fit(theta[:2000], x[:2000])
+    twin = pickle.loads(pickle.dumps(model)).fit(theta.iloc[:, ::-1], x.iloc[:, ::-1])
+    assert np.array_equal(twin.predict(x[:3]), model.fit(theta, x).predict(x[:3]))
+
+
+def test_a_warm_start_trains_an_embedding_on():
+    theta = G.prior.sample(3000, random_state=0)
+    x = np.random.default_rng(0).normal(theta, 1, (3000, 4))
+    model = TelescopingRatioEstimator(G.prior, embedding=SetEmbedding(width=8), warm_start=True, random_state=0)
+    cold = model.fit(theta[:1000], x[:1000]).history_["valid_loss"]
+    assert model.fit(theta, x).history_["valid_loss"][0] < (cold[0] + cold.min()) / 2
+    assert G.error(model.sample([0, 2, 0.5, 1.5], 10_000, random_state=0), 1.0) < 0.15
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"prior": [stats.gamma(2.01), stats.gamma(5, scale=2)]},
+        {"prior": "learn"},
+        {"blocks": [[1], [0]]},
+        {"head": "free"},
+        {"n_components": 2},
+        {"width": 7},
+        {"embedding": SetEmbedding()},
+        {"classifier": LogisticRegression()},
+    ],
+    ids=str,
+)
+def test_a_warm_start_refuses_another_model_and_keeps_the_last(change):
+    theta, x = MODEL.pairs(100, seed=0)
+    model = TelescopingRatioEstimator(MODEL.prior, warm_start=True, random_state=0).fit(theta, x)
+    factors = model.factors_
+    with pytest.raises(ValueError, match="warm_start=False"):
+        model.set_params(**change).fit(theta, x)
+    assert model.factors_ is factors

@@ -1,0 +1,100 @@
+"""`Simulator(memory=...)` resumes with the same bits, and never serves another model's runs."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from sktre import Simulator
+from sktre._fingerprint import fingerprint
+from sktre.trawl import TrawlSimulator
+
+THETA = np.arange(1000.0)
+
+
+def logged(theta, rng):
+    """Its log and its switch are outside the function, as a power cut would be."""
+    if theta[0, 0] >= float(os.environ["STOP_AT"]):
+        raise KeyboardInterrupt
+    with open(os.environ["LOG"], "a") as log:
+        print(int(theta[0, 0]), file=log)
+    return rng.normal(theta)
+
+
+@pytest.mark.parametrize("seed", [0, None])
+@pytest.mark.parametrize("method", ["transform", "simulate"])
+def test_an_interrupted_run_resumes(tmp_path, monkeypatch, method, seed):
+    monkeypatch.setenv("LOG", str(log := tmp_path / "log"))
+    run = getattr(Simulator(logged, memory=tmp_path / "cache", random_state=seed), method)
+    monkeypatch.setenv("STOP_AT", "512")
+    with pytest.raises(KeyboardInterrupt):
+        run(THETA)
+    monkeypatch.setenv("STOP_AT", "inf")
+    resumed = run(THETA)
+    assert log.read_text().split() == ["0", "256", "512", "768"]
+    assert np.array_equal(resumed, getattr(Simulator(logged, random_state=seed), method)(THETA)) == (seed is not None)
+    assert np.array_equal(resumed, run(THETA)) == (seed is not None and method == "transform")
+
+
+def test_another_seed_or_setting_is_simulated_afresh(tmp_path):
+    theta = [[12, 18, 0, 1, 2]]
+    for settings in {}, {"random_state": 1}, {"time_step": 2}, {"length": 30}, {"method": "slices"}, {}:
+        simulator = TrawlSimulator(length=20, random_state=0).set_params(**settings)
+        expected = simulator.transform(theta)
+        assert np.array_equal(simulator.set_params(memory=tmp_path, n_jobs=2).transform(theta), expected)
+
+
+SOURCES = [
+    "def f(t, rng): return t + {}",
+    "f = lambda t, rng: t + {}",
+    "def f(t, rng, a={}): return t + a",
+    "A = {}\ndef f(t, rng): return t + A",
+    "A = dict(a=[np.array([{}])])\ndef f(t, rng): return np.array([row + A['a'][0] for row in t])",
+    "def g(t): return t + {}\ndef f(t, rng): return g(t)",
+    "def make(a): return lambda t, rng: t + a\nf = make({})",
+    "def g(t, rng, a): return t + a\nf = partial(g, a={})",
+    "class M:\n def __init__(s, a): s.a = a\n def __call__(s, t, rng): return t + s.a\nf = M({})",
+    "class M:\n def run(s, t, rng): return t + s.a\n @property\n def a(s): return {}\nf = M().run",
+    "class M:\n @staticmethod\n def g(t): return t + {}\ndef f(t, rng): return M.g(t)",
+    "g = np.vectorize(lambda t: t + {})\ndef f(t, rng): return g(t)",
+    "import functools\n@functools.cache\ndef g(): return {}\ndef f(t, rng): return t + g()",
+    "law = stats.norm({})\ndef f(t, rng): return t + law.mean()",
+    "w = torch.tensor({}.)\ndef f(t, rng): return t + float(w)",
+    "import collections\nA = collections.deque([{}])\ndef f(t, rng): return t + A[0]",
+    "import threading\nlock, A = threading.Lock(), {}\ndef f(t, rng):\n with lock: return t + A",
+]
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_changed_function_is_never_served_and_an_unchanged_one_is(source, tmp_path):
+    def defined(value):
+        namespace = {"__name__": "__main__", "np": np, "partial": partial, "stats": stats, "torch": torch}
+        exec(source.format(value), namespace)
+        return namespace["f"]
+
+    for value in 1, 2:
+        assert Simulator(defined(value), memory=tmp_path, random_state=0).transform([0, 1])[0] == value
+    assert fingerprint(defined(1)) == fingerprint(defined(1))
+
+
+def test_a_new_process_resumes_but_not_after_an_imported_helper_changed(tmp_path):
+    (tmp_path / "run.py").write_text(
+        "from scipy import stats\n"
+        "from sktre import Simulator\n"
+        "law, names = stats.norm(), {'a', 'b', 'c'}\n"
+        "def f(theta, rng):\n"
+        "    import helper\n"
+        "    print('simulated')\n"
+        "    return helper.shift(theta) + law.mean() + 0 * len(names)\n"
+        "print(Simulator(f, memory='cache', random_state=0).transform([0]).item())\n"
+    )
+    printed = []
+    for shift in 1, 1, 2:
+        (tmp_path / "helper.py").write_text(f"def shift(theta): return theta + {shift}")
+        printed.append(subprocess.check_output([sys.executable, "-B", "run.py"], cwd=tmp_path, text=True).split())
+    assert printed == [["simulated", "1.0"], ["1.0"], ["simulated", "2.0"]]
