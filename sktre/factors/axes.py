@@ -66,6 +66,8 @@ class ContinuousAxis(Axis):
         if keep.sum() < 2:
             raise ValueError("its values are too close together for float64. Shift or rescale it")
         z, knots = z[keep], knots[keep]
+        if np.abs(np.interp(z, z[[0, -1]], knots[[0, -1]]) - knots).max() < 1e-9 * np.ptp(knots):
+            z, knots = z[[0, -1]], knots[[0, -1]]  # a uniform, a normal or a log-normal needs no table
         steps = np.diff(z)
         logs = np.log(np.diff(knots) / steps)
         # A slope far above a neighbouring chord's would cancel away the digits of the inverse.
@@ -73,13 +75,16 @@ class ContinuousAxis(Axis):
         return cls(bounded, lower, upper, z, knots, np.exp(np.interp(z, z[:-1] + steps / 2, logs).clip(max=steepest)))
 
     def from_standard(self, z: Array) -> Array:
+        free = self._spline(z) if len(self.knots) > 2 else self.knots[0] + (z - self.z_knots[0]) * self.slopes[0]
+        theta = free if self.bounded else _bind(free, self.lower, self.upper)
+        return np.clip(theta, np.nextafter(self.lower, np.inf), np.nextafter(self.upper, -np.inf))
+
+    def _spline(self, z: Array) -> Array:
         inside = np.clip(z, self.z_knots[0], self.z_knots[-1])
         k, width, height, left, right = self._segments(self.z_knots, inside)
         t = (inside - self.z_knots[k]) / width
         share = t * (t + left * (1 - t)) / (1 + (left + right - 2) * t * (1 - t))
-        theta = self.knots[k] + height * share + (z - inside) * np.where(z < inside, self.slopes[0], self.slopes[-1])
-        theta = theta if self.bounded else _bind(theta, self.lower, self.upper)
-        return np.clip(theta, np.nextafter(self.lower, np.inf), np.nextafter(self.upper, -np.inf))
+        return self.knots[k] + height * share + (z - inside) * np.where(z < inside, self.slopes[0], self.slopes[-1])
 
     def to_standard(self, theta: Array) -> tuple[Array, Array]:
         """z, and the reference's log density in the units of θ, which is −inf outside the support."""
