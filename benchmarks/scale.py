@@ -23,10 +23,13 @@ from sktre.trawl import TrawlSimulator
 
 
 def report(label: str, work: Callable[[], Any]) -> Any:
-    started = time.perf_counter()
-    result = work()
+    """Print the least time of as many runs as start within two seconds, and the peak memory so far."""
+    times: list[float] = []
+    while sum(times) < 2:
+        started, result = time.perf_counter(), work()
+        times.append(time.perf_counter() - started)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"| {label} | {time.perf_counter() - started:.3g} s | {peak:.2f} GB |", flush=True)
+    print(f"| {label} | {min(times):.3g} s | {peak:.2f} GB |", flush=True)
     return result
 
 

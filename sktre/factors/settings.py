@@ -36,6 +36,6 @@ class Settings:
 
         Three narrow mixtures overfit less than one wide one. A free head has more to learn, and is one network.
         """
-        narrow = min(2 * max(8, n_parameters, n_features), 32)
-        width = narrow if n_rows < PLENTY else max(32, 2 * n_parameters)
+        least = 16 if n_rows < PLENTY else max(24 if n_rows < 10 * PLENTY else 32, 2 * n_parameters)
+        width = max(least, min(2 * max(n_parameters, n_features), 32))
         return (self.width or width, 3) if self.is_mixture else (self.width or width + 32, 1)

@@ -14,6 +14,7 @@ from sktre._validation import Array
 from sktre.trawl.marginals.base import NO_JUMPS, Cumulants, Jumps, Marginal
 from sktre.trawl.slices import slice_areas
 
+_JUMPS_AT_ONCE = 2**15  # fit the cache
 _MAX_STAND_INS = 8  # per step; this binds only where the excess kurtosis of a step is a few hundredths
 
 
@@ -64,10 +65,15 @@ def _jump_process(jumps: Jumps, edge: Array, interior: Array, rng: np.random.Gen
     """The sum, at each time, of the jumps that are alive."""
     n = len(edge) + 1
     old, new = _durations(jumps.rate, edge, rng), _durations(jumps.rate * (n - 1), interior, rng)
-    births = np.concatenate([np.zeros_like(old), rng.integers(1, n, len(new))])
-    deaths = births + np.concatenate([old, new])
-    sizes = jumps.draw(len(births), rng)
-    return np.cumsum(np.bincount(births, sizes, n) - np.bincount(deaths, sizes, n)[:n])
+    durations, changes = np.concatenate([old, new]), np.zeros(2 * n)
+    for first in range(0, len(durations), _JUMPS_AT_ONCE):
+        lasting = durations[first : first + _JUMPS_AT_ONCE]
+        n_old = min(max(len(old) - first, 0), len(lasting))
+        births = np.concatenate([np.zeros(n_old, int), rng.integers(1, n, len(lasting) - n_old)])
+        sizes = jumps.draw(len(births), rng).astype(float, copy=False)
+        np.add.at(changes, births, sizes)
+        np.subtract.at(changes, births + lasting, sizes)
+    return np.cumsum(changes[:n])
 
 
 def _durations(rate: float, areas: Array, rng: np.random.Generator) -> Array:
