@@ -29,9 +29,11 @@ class Components(NamedTuple):
 
 
 def initial_output(n_components: int) -> Array:
-    """Network outputs for a mixture close to the standard normal, with components that differ."""
-    spread = np.linspace(-0.5, 0.5, n_components)
-    return np.concatenate([0 * spread, spread, 0.2 * np.cos(2.4 * np.arange(n_components)) - 0.1])
+    """Network outputs for a mixture of unit variance, close to a normal, with components that differ."""
+    mean, log_sd = np.linspace(-0.5, 0.5, n_components), 0.2 * np.cos(2.4 * np.arange(n_components)) - 0.1
+    mean -= mean.mean()
+    sd = np.sqrt((mean**2 + np.exp(2 * log_sd)).mean())
+    return np.concatenate([0 * mean, mean / sd, log_sd - np.log(sd)])
 
 
 def widest(axis: Axis) -> float:
