@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sktre._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from sktre.estimators.calibrated import CalibratedRatio as CalibratedRatio
     from sktre.estimators.chebyshev import ChebyshevPosteriorSampler as ChebyshevPosteriorSampler
@@ -17,8 +19,6 @@ if TYPE_CHECKING:
     from sktre.prior import Prior as Prior
     from sktre.sampling.density import ChebyshevDensity as ChebyshevDensity
     from sktre.simulator import Simulator as Simulator
-
-__version__ = "0.1.0"
 
 # Loaded on first use, so that a worker that only simulates never pays for the estimators.
 _HOMES = {

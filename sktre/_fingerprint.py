@@ -2,6 +2,7 @@
 
 joblib looks at a function's own source only. This follows its closure, its defaults, the globals and modules that
 it names, and the classes of its objects, as far as the installed libraries, which count by their files' dates.
+It cannot see the files that a function reads.
 """
 
 import dis
@@ -9,11 +10,12 @@ import inspect
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import joblib
@@ -24,7 +26,6 @@ _INSTALLED = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
     site.getusersitepackages(),
-    str(Path(__file__).parent),
 )
 _BOOKKEEPING = {"__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 
@@ -51,7 +52,8 @@ def _parts(value: Any) -> Iterator[Any]:
         yield from (value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), *_closure(value))
         yield from _named(value.__code__, value.__globals__)
     elif isinstance(value, CodeType):
-        yield from (value.co_code, value.co_consts, value.co_names, value.co_exceptiontable)
+        yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable)
+        yield from (value.co_argcount, value.co_kwonlyargcount, value.co_flags)
     elif isinstance(value, ModuleType):
         yield {name: member for name, member in vars(value).items() if not name.startswith("__")}
     elif isinstance(value, type):
@@ -62,9 +64,9 @@ def _parts(value: Any) -> Iterator[Any]:
 
 
 def _state(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping):
+    if type(value) in (dict, MappingProxyType):
         yield from (part for item in value.items() for part in item)
-    elif isinstance(value, list | tuple | set | frozenset):
+    elif type(value) in (list, tuple, set, frozenset):
         yield from value
     elif isinstance(value, np.ndarray | pd.DataFrame | pd.Series | np.generic):
         yield joblib.hash(value, coerce_mmap=True)
@@ -76,7 +78,9 @@ def _state(value: Any) -> Iterator[Any]:
         yield from (value.__func__, value.__self__)
     elif "__wrapped__" in dir(value):
         yield value.__wrapped__
-    elif not isinstance(value, np.random.RandomState):  # SciPy's distributions each hold the global one
+        # A compiler's or a cache's own state changes by itself; a user's wrapper holds settings.
+        yield None if _installed_stamp(type(value)) else getattr(value, "__dict__", None)
+    elif not isinstance(value, np.random.RandomState):  # SciPy's distributions hold copies of the global one
         try:
             reduced = value.__reduce_ex__(4)
         except Exception:  # a lock or a connection, which refuse in many ways
@@ -92,15 +96,25 @@ def _closure(function: FunctionType) -> Iterator[Any]:
 
 def _named(code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
     """The globals that `code` reads and the modules that it imports, in its inner functions too."""
+    package = ""
     for instruction in dis.get_instructions(code):
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             yield namespace.get(instruction.argval)
         elif instruction.opname == "IMPORT_NAME":
-            for dots in range(3):  # an absolute import, or a relative one
-                with suppress(ImportError, TypeError, ValueError):
-                    yield import_module("." * dots + instruction.argval, namespace.get("__package__"))
+            yield _imported(package := instruction.argval, namespace)
+        elif instruction.opname == "IMPORT_FROM":
+            yield _imported(f"{package}.{instruction.argval}".lstrip("."), namespace)
         elif isinstance(instruction.argval, CodeType):
             yield from _named(instruction.argval, namespace)
+
+
+def _imported(name: str, namespace: dict[str, Any]) -> list[ModuleType]:
+    """What `name` may stand for, as an absolute import or a relative one."""
+    modules = []
+    for dots in range(3):
+        with suppress(ImportError, TypeError, ValueError):
+            modules.append(import_module("." * dots + name, namespace.get("__package__")))
+    return modules
 
 
 def _installed_stamp(value: Any) -> str | None:
@@ -111,5 +125,12 @@ def _installed_stamp(value: Any) -> str | None:
         return None
     if (file := getattr(module, "__file__", None)) is None:
         return None if hasattr(module, "__path__") else module.__name__
+    if module.__name__.partition(".")[0] == "sktre":  # whose classes name the module that exports them
+        return f"{module.__name__} {_own_date()}"
     is_installed = any(map(Path(file).is_relative_to, _INSTALLED))
     return f"{module.__name__} {Path(file).stat().st_mtime_ns}" if is_installed else None
+
+
+@cache
+def _own_date() -> int:
+    return max(path.stat().st_mtime_ns for path in Path(__file__).parent.rglob("*.py"))

@@ -1,10 +1,12 @@
-"""Rows that may be a file larger than memory: they are read in chunks, and picked without a copy."""
+"""Split, pick and join rows. They may be a file larger than memory, so they are picked without a copy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
@@ -39,9 +41,12 @@ class PickedRows:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype)
 
-    def reshape(self, *shape: int) -> "PickedRows":
-        """With each row flat, which is the only new shape that `fit` asks for."""
-        return PickedRows(self.source, self.rows, (len(self), prod(self.shape[1:])))
+
+def flat_rows(x: Any) -> Any:
+    """`x` as `(n, p)`."""
+    if isinstance(x, PickedRows):
+        return PickedRows(x.source, x.rows, (len(x), prod(x.shape[1:])))
+    return x.reshape(len(x), -1)
 
 
 def pick_rows(x: Any, index: Any) -> Any:
@@ -52,3 +57,28 @@ def pick_rows(x: Any, index: Any) -> Any:
         return _safe_indexing(x, index)
     rows = x.rows[index]
     return PickedRows(x.source, rows, (len(rows), *x.shape[1:]))
+
+
+def join_rows(parts: Sequence[Any]) -> Any:
+    """Stack chunks of rows, keeping tables as tables and unequal rows as a list."""
+    if len(parts) == 1:
+        return parts[0]
+    if (model := next((part for part in parts if not is_blank(part)), None)) is not None:
+        parts = [blank_rows(model, len(part)) if is_blank(part) else part for part in parts]
+    if isinstance(parts[0], pd.DataFrame):
+        return pd.concat(parts, ignore_index=True)
+    if all(isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts):
+        return np.concatenate(parts)
+    return [row for part in parts for row in part]
+
+
+def is_blank(rows: Any) -> bool:
+    """Whether these are runs that all failed with a bare NaN, and so do not show the shape of a row."""
+    return isinstance(rows, np.ndarray) and rows.shape[1:] in ((), (1,)) and bool(np.isnan(rows).all())
+
+
+def blank_rows(model: Any, n: int) -> Any:
+    """`n` rows of NaN, shaped like those of `model`."""
+    if isinstance(model, pd.DataFrame):
+        return model.iloc[:0].reindex(range(n))
+    return np.full((n, *model[0].shape), np.nan)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, dataclass_transform
 
-import sktre
+from sktre._version import __version__
 
 FORMAT = 1
 
@@ -48,12 +48,12 @@ class Saved:
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = {name: to_plain(value) for name, value in vars(self).items()}
-        return {"format": FORMAT, "sktre_version": sktre.__version__, "attributes": attributes}
+        return {"format": FORMAT, "sktre_version": __version__, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > FORMAT:
             raise ValueError(
                 f"This model was saved in format {state['format']} by sktre {state['sktre_version']}, but "
-                f"sktre {sktre.__version__} reads up to format {FORMAT}. Upgrade sktre to open it."
+                f"sktre {__version__} reads up to format {FORMAT}. Upgrade sktre to open it."
             )
         vars(self).update({name: from_plain(value) for name, value in state["attributes"].items()})

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from sklearn.base import is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, get_tags
 
+from sktre._rows import blank_rows, is_blank, join_rows, row_chunks
 from sktre._schema import Schema
-from sktre._validation import Array, as_indexable, as_theta, blank_rows, finite_rows, is_blank, join_rows
+from sktre._validation import Array, as_indexable, as_theta, finite_rows
 from sktre.simulator import BaseSimulator
 
 _CHUNK_VALUES = 2**21
@@ -57,7 +59,8 @@ def _picked(x: Any, rows: Array) -> Any:
     return x if isinstance(x, list) else np.array(x, float, order="C")
 
 
-def fit_step(step: Any, x: Any, theta: Any) -> Any:
+def fit_step(step: Any, x: Any, theta: Any, code: str | None) -> Any:
+    """`code` tells a cache of edits to a user's functions, which joblib knows by name alone."""
     if not (usable := _usable_rows(step, x)).any():
         raise ValueError("Every row of x holds NaN or infinity, so all runs failed. Check the simulator.")
     theta = as_theta(theta)
@@ -94,9 +97,8 @@ def through(steps: list[Any], x: Any) -> Any:
     """Transform `x` by all of `steps`, a chunk of rows at a time."""
     if not steps:
         return x
-    size = max(1, _CHUNK_VALUES // max(1, int(np.prod(Schema.of(x).shape))))
     picker = x.iloc if isinstance(x, pd.DataFrame) else x
-    chunks = [picker[first : first + size] for first in range(0, len(x), size)]
+    chunks = (picker[rows] for rows in row_chunks(len(x), prod(Schema.of(x).shape), _CHUNK_VALUES))
     return join_rows([reduce(lambda rows, step: transform(step, rows), steps, chunk) for chunk in chunks])
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Sized
 from math import prod
 from numbers import Integral
 from pathlib import Path
@@ -94,31 +94,6 @@ def as_indexable(values: Any, name: str) -> Any:
     return rows if isinstance(rows, list) else np.atleast_1d(rows)
 
 
-def join_rows(parts: Sequence[Any]) -> Any:
-    """Stack chunks of rows, keeping tables as tables and unequal rows as a list."""
-    if len(parts) == 1:
-        return parts[0]
-    if (model := next((part for part in parts if not is_blank(part)), None)) is not None:
-        parts = [blank_rows(model, len(part)) if is_blank(part) else part for part in parts]
-    if isinstance(parts[0], pd.DataFrame):
-        return pd.concat(parts, ignore_index=True)
-    if all(isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts):
-        return np.concatenate(parts)
-    return [row for part in parts for row in part]
-
-
-def is_blank(rows: Any) -> bool:
-    """Whether these are runs that all failed with a bare NaN, and so do not show the shape of a row."""
-    return isinstance(rows, np.ndarray) and rows.shape[1:] in ((), (1,)) and bool(np.isnan(rows).all())
-
-
-def blank_rows(model: Any, n: int) -> Any:
-    """`n` rows of NaN, shaped like those of `model`."""
-    if isinstance(model, pd.DataFrame):
-        return model.iloc[:0].reindex(range(n))
-    return np.full((n, *model[0].shape), np.nan)
-
-
 def as_table(values: Any) -> Any:
     """A dict of columns, or of one row's values, as a DataFrame. Anything else passes as is."""
     if type(values) is not dict:
@@ -173,6 +148,11 @@ def finite_rows(x: Rows) -> Array:
         return np.array([np.isfinite(row).all() for row in x])
     chunks = row_chunks(len(x), prod(x.shape[1:]))
     return np.concatenate([np.isfinite(x[rows]).all(axis=tuple(range(1, x.ndim))) for rows in chunks])
+
+
+def check_paired(theta: Sized, x: Sized) -> None:
+    if len(theta) != len(x):
+        raise ValueError(f"x needs one row per row of theta; got {len(theta):,} rows of theta and {len(x):,} of x.")
 
 
 def check_count(value: Any, name: str, minimum: int = 1) -> int:

@@ -9,12 +9,14 @@ from sklearn import pipeline
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, check_memory
 
+from sktre._fingerprint import fingerprint
 from sktre._random import Seed, stream
 from sktre._saving import Saved
 from sktre._schema import Schema
 from sktre._steps import fit_step, is_stateless, is_supervised, simulate_through, summarise, through, transform
-from sktre._validation import Array, as_indexable, as_table, as_theta, brief, column_names
-from sktre.prior import Prior
+from sktre._validation import Array, as_indexable, as_table, as_theta, brief, column_names, match_columns
+from sktre.estimators.warm import is_warm
+from sktre.prior import Prior, as_prior
 from sktre.simulator import BaseSimulator
 
 
@@ -46,6 +48,8 @@ class Pipeline(Saved, pipeline.Pipeline):
 
     __module__ = "sktre"
 
+    _schema: Schema
+
     def fit(self, theta: Any, x: Any = None, **params: Any) -> Self:
         """Fit every step, simulating `x` first if it is not given."""
         if params:
@@ -56,12 +60,17 @@ class Pipeline(Saved, pipeline.Pipeline):
         try:
             memory = check_memory(self.memory)
             theta = self._in_prior_order(theta)
+            # A network that trains on must go on seeing the same features.
+            if (continues := is_warm(self) and hasattr(self, "_schema")) and x is not None:
+                x = match_columns(x, self._schema.names, "x")
             schema, x, remaining = self._stateless_part(theta, x)
             # Features that were fitted to a row's own θ would make the posterior overconfident.
             own = stream(0, "supervised").random(len(x)) < 1 / 3 if any(map(is_supervised, remaining)) else None
             for step in remaining:
-                rows = (x, theta) if own is None else (_safe_indexing(x, own), as_theta(theta)[own])
-                vars(step).update(vars(memory.cache(fit_step)(step, *rows)))
+                if not continues:
+                    rows = (x, theta) if own is None else (_safe_indexing(x, own), as_theta(theta)[own])
+                    code = None if self.memory is None else fingerprint(step)
+                    vars(step).update(vars(memory.cache(fit_step)(step, *rows, code)))
                 x = transform(step, x)
             if own is not None:
                 theta, x = (_safe_indexing(as_indexable(rows, "theta"), ~own) for rows in (theta, x))
@@ -70,7 +79,7 @@ class Pipeline(Saved, pipeline.Pipeline):
             for step, state in before:
                 step.__dict__ = state
             raise
-        self._schema = schema
+        self._schema = self._schema.merge(schema) if continues else schema
         return self
 
     def score(self, theta: Any, x: Any = None) -> float:
@@ -198,8 +207,7 @@ class Pipeline(Saved, pipeline.Pipeline):
         step = self.steps[-1][1]
         while hasattr(step, "estimator") or isinstance(step, pipeline.Pipeline):
             step = step.steps[-1][1] if isinstance(step, pipeline.Pipeline) else step.estimator
-        prior = getattr(step, "prior", None)
-        return prior if isinstance(prior, Prior) else None if isinstance(prior, str | None) else Prior(prior)
+        return None if (prior := getattr(step, "prior", None)) is None else as_prior(prior)
 
     def _in_prior_order(self, theta: Any) -> Any:
         """θ as a labelled table wherever the prior or the simulator names it, so each can match by name."""

@@ -99,6 +99,15 @@ class Prior(Saved):
         return f"Prior({', '.join(f'{n}: {describe(m)}' for n, m in zip(self.names, self.marginals, strict=True))})"
 
 
+def as_prior(prior: Any) -> Prior | None:
+    """None stands for a prior that is to be learned."""
+    if prior is None or isinstance(prior, str):
+        if prior != "learn":
+            raise ValueError(f"prior must be the distribution that theta was drawn from, or 'learn'; got {prior!r}.")
+        return None
+    return prior if isinstance(prior, Prior) else Prior(prior)
+
+
 def is_discrete(marginal: Any) -> bool:
     if hasattr(marginal, "rvs"):
         return hasattr(getattr(marginal, "dist", marginal), "pmf")

@@ -22,8 +22,9 @@ from sktre._fingerprint import fingerprint
 from sktre._functions import preserve, revive
 from sktre._progress import progress_bar
 from sktre._random import Seed, entropy, stream
+from sktre._rows import join_rows
 from sktre._saving import Saved
-from sktre._validation import Array, as_numbers, as_rows, as_theta, join_rows
+from sktre._validation import Array, as_numbers, as_rows, as_theta
 
 
 class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -79,16 +80,23 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
             yield partial(_run, self, "", entropy(seed))
             return
         memory = check_memory(os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory)
-        settings = {
-            k: v for k, v in self.get_params(deep=False).items() if k not in ("n_jobs", "memory", "random_state")
-        }
-        model, cached = fingerprint((type(self), settings)), memory.cache(_run, ignore=["simulator"])
+        original, cached = memory.cache(_original, ignore=["model"]), memory.cache(_run, ignore=["simulator"])
+        model = original(state := self._fingerprint(), state)
         # A run without a seed keeps the one that it drew until it is finished, so that it too can resume.
         drawn = memory.cache(_draw_seed).call_and_shelve(model, theta) if seed is None else None
         cached.check_call_in_cache(self, model, 0, theta[:0], 0)  # sets the cache up before workers race to
-        yield partial(cached, self, model, entropy(seed) if drawn is None else drawn.get())
+        try:
+            yield partial(cached, self, model, entropy(seed) if drawn is None else drawn.get())
+        finally:
+            original(self._fingerprint(), model)  # a function that counts its calls, or loads lazily, is still itself
         if drawn is not None:
             drawn.clear()
+
+    def _fingerprint(self) -> str:
+        settings = self.get_params(deep=False)
+        return fingerprint(
+            (type(self), [(k, settings[k]) for k in settings if k not in ("n_jobs", "memory", "random_state")])
+        )
 
     def _check_theta(self, theta: Any) -> Array:
         return as_theta(theta, self.parameter_names)
@@ -128,6 +136,11 @@ def _run_then(run: Callable[[Array, int], Any], theta: Array, start: int, then: 
     return x if then is None else then(x)
 
 
+def _original(state: str, model: str) -> str:
+    """Once cached, the model that a function in this `state` first stood for."""
+    return model
+
+
 def _draw_seed(model: str, theta: Array) -> int:
     return entropy(None)
 
@@ -145,7 +158,8 @@ class Simulator(BaseSimulator):
     n_jobs : int, optional
         Workers, as in joblib. The result does not depend on it.
     memory : str, path or joblib.Memory, optional
-        A folder that keeps finished chunks, so that an interrupted run resumes.
+        A folder that keeps finished chunks, so that an interrupted run resumes. Another seed, setting or
+        function is simulated afresh, but a change to a file that the function reads goes unseen.
     random_state : int or generator, optional
         Seed of the noise.
 

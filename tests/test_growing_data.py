@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from known_posteriors import ORDINARY, G
 from scipy import stats
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
-from sktre import CalibratedRatio, FailedRunsWarning, Pipeline, TelescopingRatioEstimator
+from sktre import CalibratedRatio, ChebyshevPosteriorSampler, FailedRunsWarning, Pipeline, TelescopingRatioEstimator
 from sktre.embeddings import SetEmbedding
 from sktre.factors import batches, features, fitting, scaling
 
@@ -55,6 +56,27 @@ def test_a_warm_start_begins_where_the_last_fit_ended_and_gains_from_more(head):
     assert MODEL.error(more.sample([10, 10], 10_000, random_state=0), [10, 10]) < 0.12
 
 
+@pytest.mark.parametrize("outside", [True, False])
+def test_a_warm_start_reaches_through_wrappers_and_keeps_the_transformers(outside):
+    core, whiten = TelescopingRatioEstimator(MODEL.prior, warm_start=True, random_state=0), ("whiten", PCA(whiten=True))
+    inner = core if outside else Pipeline([whiten, ("last", core)])
+    model = ChebyshevPosteriorSampler(CalibratedRatio(inner))
+    model = Pipeline([whiten, ("last", model)]) if outside else model
+    test = MODEL.pairs(1000, seed=1)
+    before = model.fit(*MODEL.pairs(5000, seed=0)).score(*test)
+    assert model.fit(*MODEL.pairs(150, seed=2)).score(*test) > before - 0.03
+    assert not hasattr(core, "factors_")
+
+
+def test_a_warm_start_refuses_other_parameters_and_new_columns():
+    theta, x = G.pairs(1000, seed=0)
+    model = TelescopingRatioEstimator("learn", warm_start=True, random_state=0).fit(theta, x * [1, 0])
+    with pytest.raises(ValueError, match="the prior changed"):
+        model.fit(theta / 5 + 2, x * [1, 0])
+    with pytest.raises(ValueError, match="Column 1 of x varies now"):
+        model.fit(theta, x * [1, 1])
+
+
 def test_a_warm_start_matches_columns_by_name():
     theta, x = MODEL.pairs(4000, seed=0)
     theta, x = pd.DataFrame(theta, columns=["first", "second"]), pd.DataFrame(x, columns=["u", "v"])
@@ -77,6 +99,7 @@ def test_a_warm_start_trains_an_embedding_on():
     [
         {"prior": [stats.gamma(2.01), stats.gamma(5, scale=2)]},
         {"prior": "learn"},
+        {"prior": dict(zip("ab", MODEL.prior.marginals, strict=True))},
         {"blocks": [[1], [0]]},
         {"head": "free"},
         {"n_components": 2},

@@ -48,7 +48,7 @@ def test_a_model_holds_no_training_data(fitted_g):
 def test_a_later_format_is_refused_by_both_numbers(fitted_g, monkeypatch):
     with monkeypatch.context() as future:
         future.setattr(_saving, "FORMAT", 99)
-        future.setattr("sktre.__version__", "7.0")
+        future.setattr(_saving, "__version__", "7.0")
         saved = pickle.dumps(fitted_g)
     with pytest.raises(ValueError, match=rf"format 99 by sktre 7\.0.*format {_saving.FORMAT}"):
         pickle.loads(saved)

@@ -8,13 +8,20 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from known_posteriors import G
 from scipy import stats
+from sklearn.preprocessing import FunctionTransformer
 
-from sktre import Simulator
+from sktre import CalibratedRatio, Pipeline, Simulator, TelescopingRatioEstimator
 from sktre._fingerprint import fingerprint
 from sktre.trawl import TrawlSimulator
 
 THETA = np.arange(1000.0)
+SIGN = 1
+
+
+def turned(x):
+    return SIGN * x
 
 
 def logged(theta, rng):
@@ -41,6 +48,23 @@ def test_an_interrupted_run_resumes(tmp_path, monkeypatch, method, seed):
     assert np.array_equal(resumed, run(THETA)) == (seed is not None and method == "transform")
 
 
+def test_a_function_that_counts_its_calls_is_still_served(tmp_path):
+    calls = []
+    simulator = Simulator(lambda theta, rng: calls.append(1) or theta, memory=tmp_path, random_state=0)
+    assert np.array_equal(simulator.transform(THETA), simulator.transform(THETA))
+    assert len(calls) == 4
+
+
+def test_a_cached_fit_is_not_served_after_a_step_was_edited(tmp_path, monkeypatch):
+    theta, x = G.pairs(500, seed=0)
+    inner = Pipeline(
+        [("turn", FunctionTransformer(turned)), ("last", TelescopingRatioEstimator(G.prior, random_state=0))]
+    )
+    for sign in 1, -1:
+        monkeypatch.setitem(globals(), "SIGN", sign)
+        assert CalibratedRatio(inner, memory=str(tmp_path)).fit(theta, x).predict([[1]]) == pytest.approx(0.8, abs=0.15)
+
+
 def test_another_seed_or_setting_is_simulated_afresh(tmp_path):
     theta = [[12, 18, 0, 1, 2]]
     for settings in {}, {"random_state": 1}, {"time_step": 2}, {"length": 30}, {"method": "slices"}, {}:
@@ -65,6 +89,9 @@ SOURCES = [
     "import functools\n@functools.cache\ndef g(): return {}\ndef f(t, rng): return t + g()",
     "law = stats.norm({})\ndef f(t, rng): return t + law.mean()",
     "w = torch.tensor({}.)\ndef f(t, rng): return t + float(w)",
+    "class W:\n def __init__(s, a): s.__wrapped__, s.a = abs, a\n def __call__(s, t, rng): return t + s.a\nf = W({})",
+    "import collections\nA = collections.defaultdict(lambda: {})\ndef f(t, rng): return t + A.default_factory()",
+    "g = [0, lambda t, r, a, b: t + a, lambda t, r, b, a: t + b][{}]\nf = partial(g, a=1, b=2)",
     "import collections\nA = collections.deque([{}])\ndef f(t, rng): return t + A[0]",
     "import threading\nlock, A = threading.Lock(), {}\ndef f(t, rng):\n with lock: return t + A",
 ]
@@ -88,13 +115,14 @@ def test_a_new_process_resumes_but_not_after_an_imported_helper_changed(tmp_path
         "from sktre import Simulator\n"
         "law, names = stats.norm(), {'a', 'b', 'c'}\n"
         "def f(theta, rng):\n"
-        "    import helper\n"
+        "    from tools import helper\n"
         "    print('simulated')\n"
         "    return helper.shift(theta) + law.mean() + 0 * len(names)\n"
         "print(Simulator(f, memory='cache', random_state=0).transform([0]).item())\n"
     )
+    (tmp_path / "tools").mkdir()
     printed = []
     for shift in 1, 1, 2:
-        (tmp_path / "helper.py").write_text(f"def shift(theta): return theta + {shift}")
+        (tmp_path / "tools/helper.py").write_text(f"def shift(theta): return theta + {shift}")
         printed.append(subprocess.check_output([sys.executable, "-B", "run.py"], cwd=tmp_path, text=True).split())
     assert printed == [["simulated", "1.0"], ["1.0"], ["simulated", "2.0"]]

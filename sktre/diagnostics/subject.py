@@ -9,7 +9,17 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from sktre._validation import Array, as_indexable, as_numbers, as_table, as_theta, column_names, finite_rows
+from sktre._rows import row_chunks
+from sktre._validation import (
+    Array,
+    as_indexable,
+    as_numbers,
+    as_table,
+    as_theta,
+    check_paired,
+    column_names,
+    finite_rows,
+)
 from sktre.estimators.base import PosteriorEstimator
 from sktre.estimators.wrapper import thawed
 from sktre.pipeline import Pipeline
@@ -26,7 +36,7 @@ class PublicPosterior:
         self.estimator = estimator
 
     def draws(self, x: Any, n_samples: int, rng: np.random.Generator) -> Iterator[tuple[Array, float]]:
-        for rows in np.array_split(np.arange(len(x)), min(len(x), 1 + len(x) * n_samples // _DRAWS_AT_ONCE)):
+        for rows in row_chunks(len(x), n_samples, _DRAWS_AT_ONCE):
             seed = int(rng.integers(2**31))
             yield (
                 np.asarray(self.estimator.sample_batch(_safe_indexing(x, rows), n_samples, random_state=seed)),
@@ -66,8 +76,7 @@ class Subject:
         else:
             posterior, names = PublicPosterior(estimator), getattr(estimator, "parameter_names_", column_names(theta))
             theta, x = as_theta(theta, names), as_indexable(x, "x")
-        if len(theta) != len(x):
-            raise ValueError(f"theta has {len(theta):,} rows and x has {len(x):,}. Pass one x per theta.")
+        check_paired(theta, x)
         kept = np.flatnonzero(finite_rows(as_numbers(x, "x") if column_names(x) else x))
         if len(kept) < _MIN_PAIRS:
             raise ValueError(

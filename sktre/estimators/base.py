@@ -12,7 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from sktre._random import Seed, stream
 from sktre._saving import Saved
-from sktre._validation import Array, as_theta, check_choice, check_count, check_size, finite_rows, name_rows
+from sktre._validation import (
+    Array,
+    as_theta,
+    check_choice,
+    check_count,
+    check_paired,
+    check_size,
+    finite_rows,
+    name_rows,
+)
 
 _MEAN_DRAWS = 512  # evenly spread, and so worth tens of thousands of independent ones
 _TABLE_DRAWS = 8192
@@ -168,7 +177,7 @@ class PosteriorEstimator(Saved, BaseEstimator):
         check_is_fitted(self)
         theta, rows = self._theta(theta), self._rows(x, "x")
         rows = np.repeat(rows, len(theta), axis=0) if len(rows) == 1 else rows
-        _check_paired(theta, rows)
+        check_paired(theta, rows)
         if not (finite := finite_rows(rows)).any():
             raise ValueError("Every row of x holds NaN or infinity, so all runs failed. Check the simulator.")
         return (theta, rows) if finite.all() else (theta[finite], rows[finite])
@@ -179,7 +188,7 @@ class PosteriorEstimator(Saved, BaseEstimator):
         if len(rows) == 1:
             return theta[None], rows
         theta = np.repeat(theta, len(rows), axis=0) if len(theta) == 1 else theta
-        _check_paired(theta, rows)
+        check_paired(theta, rows)
         return theta[:, None], rows
 
     def _check_draws(self, n_rows: int, n_samples: Any) -> int:
@@ -204,13 +213,6 @@ class PosteriorEstimator(Saved, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
-
-
-def _check_paired(theta: Array, rows: Array) -> None:
-    if len(theta) != len(rows):
-        raise ValueError(
-            f"theta has {len(theta):,} rows and x has {len(rows):,}. Pass one x per theta, or one for all."
-        )
 
 
 def _tails(level: Any) -> Array:

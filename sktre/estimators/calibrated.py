@@ -6,17 +6,18 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, check_memory
 
+from sktre._fingerprint import fingerprint
 from sktre._random import Seed, stream
 from sktre._rows import pick_rows
 from sktre._schema import Schema
-from sktre._validation import Array, as_indexable, check_choice, finite_rows, warn
-from sktre.estimators.design import check_drawn_from
+from sktre._validation import Array, as_indexable, check_choice, check_paired, finite_rows, warn
 from sktre.estimators.learned import FailedRunsWarning, warn_of_failed_runs
+from sktre.estimators.prior_check import check_drawn_from
 from sktre.estimators.trained import MIN_SIMULATIONS
+from sktre.estimators.warm import clone_to_fit, is_warm
 from sktre.estimators.wrapper import Wrapper, is_frozen, thawed
 from sktre.factors.calibration import METHODS, LogitMap, Pairs, fit_map
 from sktre.factors.typical import TypicalSet
@@ -78,8 +79,7 @@ class CalibratedRatio(Wrapper):
             as_indexable(x, "x"),
             stream(self.random_state, "calibration"),
         )
-        if len(theta) != len(x):
-            raise ValueError(f"x needs one row per row of theta; got {len(theta):,} rows of theta and {len(x):,} of x.")
+        check_paired(theta, x)
         if is_frozen(self.estimator):
             estimator, schema, typical, n_failed, held_out = self._use_frozen(theta, x)
         else:
@@ -119,8 +119,16 @@ class CalibratedRatio(Wrapper):
         return estimator, schema, TypicalSet.fit(rows[good]), int((~good).sum()), held_out
 
     def _train(self, theta: Any, x: Any, rng: np.random.Generator) -> tuple[Any, int, list["_HeldOut"]]:
-        fit, n = check_memory(self.memory).cache(_fit_quietly), len(x)
-        if self.cv is None:
+        cached, n, earlier = check_memory(self.memory).cache(_fit_quietly), len(x), getattr(self, "estimator_", None)
+
+        def fit(theta: Any, x: Any, earlier: Any) -> Any:
+            estimator = clone_to_fit(self.estimator, earlier)
+            return cached(estimator, theta, x, None if self.memory is None else fingerprint(estimator))
+
+        if self.cv is None and is_warm(self.estimator):
+            is_test = stream(0, "calibration").random(n) < 0.1  # by position, so that no later fit trains on these
+            splits = [(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
+        elif self.cv is None:
             size = min(max(n // 10, 2 * _MIN_ROWS), n // 2, n - MIN_SIMULATIONS, _MAX_ROWS)
             test, train = np.split(rng.permutation(n), [max(size, 0)])
             splits = [(np.sort(train), np.sort(test))]
@@ -133,7 +141,7 @@ class CalibratedRatio(Wrapper):
             splits = list(check_cv(cv).split(theta))
         held_out = []
         for train, test in splits:
-            estimator = fit(clone(self.estimator), pick_rows(theta, train), pick_rows(x, train))
+            estimator = fit(pick_rows(theta, train), pick_rows(x, train), earlier if self.cv is None else None)
             if not len(test):
                 return estimator, estimator.n_failed_, []
             test = test[:: -(-len(test) // _MAX_ROWS)]
@@ -143,7 +151,7 @@ class CalibratedRatio(Wrapper):
             held_out.append((estimator._posterior, estimator._theta(pick_rows(theta, test))[good], rows[good]))
         if self.cv is None:
             return estimator, estimator.n_failed_ + int((~good).sum()), held_out
-        estimator = fit(clone(self.estimator), theta, x)
+        estimator = fit(theta, x, earlier)
         return estimator, estimator.n_failed_, held_out
 
     @property
@@ -163,8 +171,8 @@ class CalibratedRatio(Wrapper):
 _HeldOut = tuple[LearnedPosterior, Array, Array]  # a posterior, and the θ and x of runs that it has not seen
 
 
-def _fit_quietly(estimator: Any, theta: Any, x: Any) -> Any:
-    """The wrapper warns of failed runs itself, with the count over all rows."""
+def _fit_quietly(estimator: Any, theta: Any, x: Any, code: str | None) -> Any:
+    """The wrapper warns of failed runs itself, over all rows. `code` tells a cache of edits to a user's functions."""
     with warnings.catch_warnings(action="ignore", category=FailedRunsWarning):
         return estimator.fit(theta, x)
 

@@ -4,9 +4,8 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
-from sklearn.base import clone
-
 from sktre._validation import check_count
+from sktre.estimators.warm import clone_to_fit
 from sktre.estimators.wrapper import Wrapper, thawed
 from sktre.posterior.learned import LearnedPosterior
 from sktre.posterior.sequential import DEFAULT_TOL, ChebyshevSettings
@@ -43,7 +42,7 @@ class ChebyshevPosteriorSampler(Wrapper):
         """Fit the wrapped estimator."""
         self._check_estimator()
         self._settings()
-        estimator = thawed(clone(self.estimator).fit(theta, x))
+        estimator = thawed(clone_to_fit(self.estimator, getattr(self, "estimator_", None)).fit(theta, x))
         if wide := [block for block in estimator.blocks_ if len(block) > 2]:
             raise ValueError(
                 f"Chebyshev sampling takes blocks of one or two parameters, but one holds {wide[0]}. "

@@ -10,7 +10,8 @@ from sktre._random import Seed, stream
 from sktre._saving import Saved
 from sktre._schema import Schema
 from sktre._validation import Array, as_numbers, check_count, check_size, column_names, finite_rows, name_rows
-from sktre.estimators.trained import MIN_SIMULATIONS, fit_density
+from sktre.estimators.trained import MIN_SIMULATIONS
+from sktre.factors.choice import fit_density
 from sktre.factors.classifier import BinaryClassifier
 from sktre.factors.line import Factors
 from sktre.factors.neural import TwoSampleNetwork
@@ -20,7 +21,7 @@ from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
 from sktre.posterior.learned import NO_DATA, LearnedPosterior
 
-_CHUNK = 8192
+_CHUNK = 1024  # rows whose activations fit the cache
 
 
 class _OnSamples(Saved, BaseEstimator):

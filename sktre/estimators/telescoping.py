@@ -40,8 +40,9 @@ class TelescopingRatioEstimator(TrainedEstimator):
         Training ends earlier, once held-out rows stop improving.
     warm_start : bool, default=False
         Whether `fit` trains the fitted network on. Give it the earlier simulations, followed by the new ones.
+        Fewer rows than before only fine-tune it, at a lower rate.
     device : str, default="cpu"
-        Where the network trains and runs. A model saved with "cuda" runs on the CPU where there is no GPU.
+        Where the network trains. With "cuda" it also runs there afterwards, on any machine that has a GPU.
     random_state : int or generator, optional
 
     Attributes

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sktre._random import Seed, stream
-from sktre._rows import pick_rows
+from sktre._rows import flat_rows, pick_rows
 from sktre._schema import Schema
 from sktre._series import unpadded
 from sktre._validation import (
@@ -15,25 +15,27 @@ from sktre._validation import (
     as_rows,
     as_table,
     as_theta,
+    check_paired,
     column_names,
     finite_rows,
     is_plain_array,
     match_columns,
 )
-from sktre.estimators.design import check_drawn_from
 from sktre.estimators.learned import LearnedEstimator, warn_of_failed_runs
+from sktre.estimators.prior_check import check_drawn_from
+from sktre.estimators.warm import check_continuable, check_no_new_columns
 from sktre.factors.backend import is_usable_gpu
-from sktre.factors.classifier import ClassifierFactors
+from sktre.factors.choice import fit_density, fit_factors
 from sktre.factors.embedding import Embedded
 from sktre.factors.line import Factors
 from sktre.factors.neural import NetworkFactors
 from sktre.factors.scaling import ColumnScaler
 from sktre.factors.settings import Settings
-from sktre.factors.space import Space, resolve_blocks
+from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
 from sktre.factors.typical import TypicalSet
 from sktre.posterior.learned import LearnedPosterior
-from sktre.prior import Prior
+from sktre.prior import Prior, as_prior
 
 MIN_SIMULATIONS = 10
 _PRIOR_DRAWS = 10_000
@@ -57,11 +59,9 @@ class TrainedEstimator(LearnedEstimator):
     def fit(self, theta: Any, x: Any) -> Self:
         """Learn from simulations: row i of `x` was simulated at row i of `theta`, a draw from the prior."""
         settings, theta, x = self._settings(), as_table(theta), as_table(x)
-        is_warm = self.warm_start and hasattr(self, "factors_")
         prior, names = as_prior(self.prior), column_names(theta)
-        if is_warm:
-            x = x if is_plain_array(x) else match_columns(x, self.schema_.names, "x")
-            theta = self._theta(theta)
+        if is_warm := self.warm_start and hasattr(self, "factors_"):
+            theta, x = self._theta(theta), x if is_plain_array(x) else match_columns(x, self.schema_.names, "x")
         rows = self._numeric(x, "x")
         theta = _check_theta(prior, theta, rows)
         succeeded = _check_runs(theta, rows)
@@ -69,23 +69,15 @@ class TrainedEstimator(LearnedEstimator):
             check_drawn_from(prior, theta, rows)
         schema = Schema.of(x if column_names(x) else rows, self._reads_series)
         if is_warm:
-            self._check_continuable(prior, theta, rows, settings)
-            space, schema = self.space_, self.schema_.merge(schema)
+            check_continuable(self, prior, theta, rows, settings)
+            space, schema, n_before = self.space_, self.schema_.merge(schema), self.typical_.n_simulations
         else:
-            space = Space.build(prior, theta, names, self._blocks())
+            space, n_before = Space.build(prior, theta, names, self._blocks()), 0
         z, rng = space.to_standard(theta)[0], stream(self.random_state, "telescope")
         good_z, good_rows = (z, rows) if succeeded.all() else (z[succeeded], pick_rows(rows, succeeded))
-
-        is_fewer = is_warm and len(good_z) < self.typical_.n_simulations
-        if is_fewer:  # so few must not undo what more have taught
-            pace = (len(good_z) / self.typical_.n_simulations) ** 0.5 / 2
-            settings = replace(settings, learning_rate=pace * settings.learning_rate, refits_start=False)
-        embedded, factors, history, typical = self._train(space, good_z, good_rows, settings, rng, is_warm)
-        if is_fewer:
-            typical = self.typical_ if embedded is None else typical
-            prior_factors = self.prior_factors_
-        else:
-            prior_factors = _fit_prior_factors(space, z, settings.device, rng)
+        embedded, factors, history, typical = self._train(space, good_z, good_rows, settings, rng, n_before)
+        is_fewer = len(good_z) < n_before
+        prior_factors = self.prior_factors_ if is_fewer else _fit_prior_factors(space, z, settings.device, rng)
         warn_of_failed_runs(len(rows) - len(good_z), len(rows))
 
         # Nothing is stored before this point, so a fit that fails leaves the last one whole.
@@ -95,45 +87,29 @@ class TrainedEstimator(LearnedEstimator):
         return self
 
     def _train(
-        self, space: Space, z: Array, x: Any, settings: Settings, rng: np.random.Generator, is_warm: bool
+        self, space: Space, z: Array, x: Any, settings: Settings, rng: np.random.Generator, n_before: int
     ) -> tuple[Embedded | None, Factors, dict[str, Array], TypicalSet]:
-        earlier: Any = self.factors_ if is_warm else None
+        """Train from nothing or, after `n_before` simulations, on from the last fit."""
+        earlier: Any = self.factors_ if n_before else None
+        if is_fewer := len(z) < n_before:  # so few must not undo what more have taught
+            pace = (len(z) / n_before) ** 0.5 / 2
+            settings = replace(settings, learning_rate=pace * settings.learning_rate, refits_start=False)
         if self.embedding is None:
-            scaler = ColumnScaler.fit(x.reshape(len(x), -1))
-            trained = fit_factors(self.classifier, space, z, x, scaler, settings, rng, earlier)
-            return None, *trained, TypicalSet.fit(x, scaler)
+            scaler = ColumnScaler.fit(flat_rows(x))
+            if n_before:
+                check_no_new_columns(self.typical_.scaler, scaler)
+            factors, history = fit_factors(self.classifier, space, z, x, scaler, settings, rng, earlier)
+            return None, factors, history, self.typical_ if is_fewer else TypicalSet.fit(x, scaler)
         if self.classifier is not None:
             raise ValueError(
                 "An embedding is trained with sktre's own network. Pass embedding or classifier, not both."
             )
         from sktre.factors.fitting import train_with_embedding
 
-        earlier = (self.embedding_, earlier) if is_warm else None
+        earlier = (self.embedding_, earlier) if n_before else None
         embedded, factors, history = train_with_embedding(space, z, x, self.embedding, settings, rng, earlier)
         typical = TypicalSet.fit(embedded(pick_rows(x, slice(_TYPICAL_ROWS))))
-        return embedded, factors, history, replace(typical, n_simulations=len(z))
-
-    def _check_continuable(self, prior: Prior | None, theta: Array, rows: Rows, settings: Settings) -> None:
-        """A warm start keeps the axes of θ and the network's layout, so all that shaped them must be as it was."""
-        space, factors = self.space_, self.factors_
-        if self.classifier is not None or not isinstance(factors, NetworkFactors):
-            raise ValueError("warm_start continues sktre's own network, not a classifier. Set warm_start=False.")
-        self.schema_.conform(rows[:1], "x", type(self).__name__, any_length=self.embedding is not None)
-        some, outputs = theta[:1000], 3 * settings.n_components if settings.is_mixture else 1
-        groups = resolve_blocks(self._blocks(), list(space.names))
-        if prior is None or space.prior is None:
-            is_same_prior = prior is space.prior and np.isfinite(space.to_standard(theta)[1]).mean() > 0.99
-        else:
-            is_same_prior = np.allclose(prior.log_prob(some), space.prior.log_prob(some))
-        unchanged = {
-            "the prior": is_same_prior,
-            "blocks": [[space.names[j] for j in group] for group in groups] == self.blocks_,
-            "head or n_components": factors.weights["head_output"].shape[1] == outputs,
-            "width": settings.width in (None, factors.weights["input"].shape[1]),
-            "embedding": (self.embedding is None) == (self.embedding_ is None),
-        }
-        if changed := [name for name, is_same in unchanged.items() if not is_same]:
-            raise ValueError(f"warm_start cannot continue, since {changed[0]} changed. Set warm_start=False.")
+        return embedded, factors, history, replace(typical, n_simulations=max(len(z), n_before))
 
     @property
     def _posterior(self) -> LearnedPosterior:
@@ -148,8 +124,9 @@ class TrainedEstimator(LearnedEstimator):
 
     def _features(self, x: Any, name: str) -> Array:
         rows = self._numeric(x, name)
-        is_pooled = isinstance(self.factors_, NetworkFactors) and self.factors_.view.takes_any_length
-        if self.embedding_ is None and not is_pooled:  # these alone can be recalibrated for another length
+        size = self.factors_.view.repeat_size if isinstance(self.factors_, NetworkFactors) else 0
+        # Only an embedding, or whole pooled repeats, can be recalibrated for another length.
+        if self.embedding_ is None and (not size or rows[0].size % size):
             self.schema_.conform(rows[:1], name, type(self).__name__)
         return rows if self.embedding_ is None else self.embedding_(rows)
 
@@ -180,32 +157,6 @@ class TrainedEstimator(LearnedEstimator):
         raise NotImplementedError
 
 
-def fit_factors(
-    classifier: Any,
-    space: Space,
-    z: Array,
-    x: Array,
-    scaler: ColumnScaler,
-    settings: Settings,
-    rng: np.random.Generator,
-    earlier: NetworkFactors | None = None,
-) -> tuple[Factors, dict[str, Array]]:
-    """The factors, and the network's losses during training, which goes on from any `earlier` factors."""
-    if classifier is not None:
-        return ClassifierFactors.fit(classifier, space, z, x, scaler, rng), {}
-    from sktre.factors.fitting import continue_factors, train_factors  # torch takes seconds to import
-
-    if earlier is not None:
-        return continue_factors(space, z, x, earlier, settings, rng)
-    return train_factors(space, z, x, scaler, settings, rng)
-
-
-def fit_density(classifier: Any, space: Space, z: Array, settings: Settings, rng: np.random.Generator) -> Factors:
-    """Factors that see no x, and so learn the distribution of `z` itself."""
-    nothing = np.zeros((len(z), 0))
-    return fit_factors(classifier, space, z, nothing, ColumnScaler.fit(nothing), settings, rng)[0]
-
-
 def _fit_prior_factors(space: Space, z: Array, device: str, rng: np.random.Generator) -> Factors | None:
     """The conditionals of a prior that is not the reference. `z` are the simulations' parameters."""
     if space.prior is not None:
@@ -213,15 +164,6 @@ def _fit_prior_factors(space: Space, z: Array, device: str, rng: np.random.Gener
             return None
         z = space.to_standard(space.prior.sample(_PRIOR_DRAWS, rng))[0]
     return fit_density(None, space, z, Settings(device=device), rng)
-
-
-def as_prior(prior: Any) -> Prior | None:
-    """None stands for a prior that is to be learned."""
-    if prior is None or isinstance(prior, str):
-        if prior != "learn":
-            raise ValueError(f"prior must be the distribution that theta was drawn from, or 'learn'; got {prior!r}.")
-        return None
-    return prior if isinstance(prior, Prior) else Prior(prior)
 
 
 def _check_theta(prior: Prior | None, theta: Any, rows: Rows) -> Array:
@@ -237,10 +179,7 @@ def _check_theta(prior: Prior | None, theta: Any, rows: Rows) -> Array:
 
 def _check_runs(theta: Array, rows: Rows) -> Array:
     """Which runs succeeded."""
-    if len(theta) != len(rows):
-        raise ValueError(
-            f"x needs one row of data per row of theta; got {len(theta):,} rows of theta and {len(rows):,} of x."
-        )
+    check_paired(theta, rows)
     succeeded = finite_rows(rows)
     if succeeded.sum() < MIN_SIMULATIONS:
         raise ValueError(

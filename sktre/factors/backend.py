@@ -4,6 +4,7 @@ The network and the mixture are written once against these. torch runs them for 
 on a CPU a fitted model runs in NumPy, which has less overhead per call and needs no import of torch.
 """
 
+import re
 import sys
 from typing import Any
 
@@ -31,7 +32,7 @@ def like(a: Any, model: Tensor, dtype: Any = None) -> Tensor:
 
 
 def is_usable_gpu(device: Any) -> bool:
-    if not str(device).startswith("cuda"):
+    if not re.fullmatch(r"cuda(:\d+)?", str(device)):
         return False
     import torch
 

@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 
 from sktre._random import stream
-from sktre._rows import row_chunks
 from sktre._validation import Array
 
 Batch = list[torch.Tensor]  # the inputs, the columns that an objective's `targets` made, and who holds the row out
@@ -61,7 +61,7 @@ class Batches(torch.utils.data.Dataset):
             while True:
                 yield from self._shuffled(everything)
         # A disk reads runs of rows quickly, and a buffer of many runs is still well mixed.
-        blocks = row_chunks(len(rows), _BLOCKS_PER_BUFFER, self.buffer_rows)
+        blocks = list(gen_batches(len(rows), max(1, self.buffer_rows // _BLOCKS_PER_BUFFER)))
         while True:
             for chosen in np.array_split(self.rng.permutation(len(blocks)), 1 + len(rows) // self.buffer_rows):
                 yield from self._shuffled(self._load(np.concatenate([rows[blocks[k]] for k in np.sort(chosen)])))

@@ -7,6 +7,7 @@ from scipy.special import expit, log_expit
 from sklearn.base import clone
 
 from sktre._random import isolated_global_generators
+from sktre._rows import flat_rows
 from sktre._saving import learned
 from sktre._validation import Array, warn
 from sktre.factors.line import Line, on_line
@@ -79,7 +80,7 @@ class ClassifierFactors:
     def fit(
         cls, classifier: Any, space: Space, z: Array, x: Array, scaler: ColumnScaler, rng: np.random.Generator
     ) -> Self:
-        features = scaler(x.reshape(len(x), -1))
+        features = scaler(flat_rows(x)[:])
         start, _ = LinearStart.fit(space, features.__getitem__, z, [slice(None)])
         classifiers, (test, train) = [], np.split(rng.permutation(len(z)), [min(1 + len(z) // 20, 500)])
         for block in space.blocks:

@@ -35,8 +35,10 @@ class FeatureView:
         return self.scaler(x if len(self.columns) == x.shape[1] else x[:, self.columns])
 
     @property
-    def takes_any_length(self) -> bool:
-        return isinstance(self.reduction, RepeatPooling) and self.reduction.layout is None
+    def repeat_size(self) -> int:
+        """The columns in one repeat if a row may hold any number of them, and else 0."""
+        pooling = self.reduction
+        return len(pooling.origin) if isinstance(pooling, RepeatPooling) and pooling.layout is None else 0
 
     @property
     def n_fitted(self) -> int:

@@ -1,4 +1,4 @@
-"""From simulations to trained factors: race the views of x, fit the least-squares start, and train on the rest."""
+"""From simulations to a trained network: on the view of x that wins a race, behind an embedding, or on two samples."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sktre._random import isolated_global_generators
-from sktre._rows import pick_rows, row_chunks
+from sktre._rows import flat_rows, pick_rows, row_chunks
 from sktre._validation import Array, Rows
 from sktre.factors import mixture, network
 from sktre.factors.axes import DiscreteAxis
@@ -37,7 +37,7 @@ def train_factors(
     space: Space, z: Array, x: Array, scaler: ColumnScaler, settings: Settings, rng: np.random.Generator
 ) -> tuple[NetworkFactors, History]:
     """Train on the view of x that does best on held-out rows."""
-    x, seed = x.reshape(len(x), -1), int(rng.integers(2**63))
+    x, seed = flat_rows(x), int(rng.integers(2**63))
     views = list(candidate_views(x, z, scaler))
     if len(views) == 1:
         return _Attempt(space, z, x, views[0], settings, rng).finish()
@@ -68,7 +68,7 @@ def continue_factors(
     space: Space, z: Array, x: Array, earlier: NetworkFactors, settings: Settings, rng: np.random.Generator
 ) -> tuple[NetworkFactors, History]:
     """Train on from the `earlier` factors, in their view of x."""
-    return _Attempt(space, z, x.reshape(len(x), -1), earlier.view, settings, rng, earlier).finish()
+    return _Attempt(space, z, flat_rows(x), earlier.view, settings, rng, earlier).finish()
 
 
 class _Attempt:
@@ -154,7 +154,7 @@ def train_with_embedding(
             # The embedding's output changes as it learns, so the start can lean only on the earlier parameters.
             start, centre = LinearStart.fit(space, np.zeros((len(z), n_features)).__getitem__, z, [slice(None)])
         else:
-            start, centre = earlier[1].start, np.broadcast_to(earlier[1].start.intercept, z.shape)
+            start, centre = earlier[1].start, earlier[1].start.centre(np.zeros((len(z), n_features)))
         objective = _objective(space, start, n_features, len(z), settings, rng, earlier and earlier[1].weights)
         objective.embed_with(embedded)
         sizes = [row.size for row in x] if isinstance(x, list) else [x[0].size]

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from sktre._random import stream
+from sktre._rows import flat_rows, row_chunks
 from sktre._saving import learned
 from sktre._validation import Array, brief, name_rows, warn
 from sktre.factors.scaling import ColumnScaler
@@ -19,7 +20,7 @@ _FALSE_ALARMS = 1e-4  # per call and score
 _N_CENTRES = 32
 _MAX_AXES = 48
 _RESOLUTION = 1e-3  # of a column's spread; smaller differences are rounding
-_CHUNK_VALUES = 2**20
+_RARE = 0.05
 
 
 class UnusualObservationWarning(UserWarning):
@@ -68,7 +69,10 @@ class Outline:
 
 @learned("typical_set")
 class TypicalSet:
-    """A `tail_share` of the simulations score above `tail_start`, and beyond it the share falls as a power."""
+    """A `tail_share` of the simulations score above `tail_start`, and beyond it the share falls as a power.
+
+    Rare counts have no such tail. So a value from a column's `top` to one more step, `next_top`, counts as the top.
+    """
 
     scaler: ColumnScaler
     outline: Outline
@@ -77,15 +81,17 @@ class TypicalSet:
     tail_start: Array
     tail_index: Array
     largest: Array
+    top: Array
+    next_top: Array
 
     @classmethod
     def fit(cls, x: Array, scaler: ColumnScaler | None = None) -> Self:
-        x = x.reshape(len(x), -1)
+        x = flat_rows(x)
         scaler = scaler or ColumnScaler.fit(x)
         rows = stream(0, "typical").permutation(len(x))[:20_000]
         shaping, held_out = np.split(rows, [min(max(len(rows) // 3, 5), 2000)])
         outline = Outline.fit(scaler(x[shaping]))
-        chunks = np.array_split(np.sort(held_out), 1 + len(held_out) * x.shape[1] // _CHUNK_VALUES)
+        chunks = [np.sort(held_out[part]) for part in row_chunks(len(held_out), x.shape[1])]
         scores = np.sort(np.concatenate([outline.scores(scaler(x[chunk])) for chunk in chunks]), axis=0)
         k = int(np.sqrt(len(scores)))
         hill = np.log(scores[-k:] / scores[-k - 1]).mean(axis=0)
@@ -97,18 +103,19 @@ class TypicalSet:
             scores[-k - 1],
             np.maximum(hill * (1 + 2 / np.sqrt(k)), 0.05),
             scores[-1],
+            *_top_steps(x, [np.sort(rows[part]) for part in row_chunks(len(rows), x.shape[1])]),
         )
 
     def unusual(self, x: Array) -> tuple[Array, Array]:
         """Which rows of `x` are unusual in a call of this size, and which columns are out of range in them."""
-        x = x.reshape(len(x), -1)
+        x = flat_rows(x)
         odds = np.log(self.tail_share * len(x) / _FALSE_ALARMS)
         threshold = np.maximum(self.tail_start * np.exp(np.minimum(self.tail_index * odds, 100)), 1.1 * self.largest)
         rows, changed = np.zeros((2, len(x)), bool)
         columns, moved = np.zeros((2, x.shape[1]), bool)
-        constant, size = self.scaler.gain == 0, 1 + _CHUNK_VALUES // x.shape[1]
-        for chunk in (slice(first, first + size) for first in range(0, len(x), size)):
-            features = self.scaler(x[chunk])
+        constant = self.scaler.gain == 0
+        for chunk in row_chunks(*x.shape):
+            features = self.scaler(np.where((x[chunk] > self.top) & (x[chunk] <= self.next_top), self.top, x[chunk]))
             rows[chunk] = (self.outline.scores(features) > threshold).any(axis=1)
             columns |= (self.outline.excess(features[rows[chunk]]) > threshold[0]).any(axis=0)
             anchor = self.scaler.anchor[constant]
@@ -132,6 +139,15 @@ class TypicalSet:
                 "trusted. Check the data's units, widen the prior, or improve the simulator.",
                 UnusualObservationWarning,
             )
+
+
+def _top_steps(x: Array, chunks: list[Array]) -> tuple[Array, Array]:
+    """Each column's largest value and, if that is rare, one as far above it as the next is below."""
+    top = np.max([x[rows].max(axis=0) for rows in chunks], axis=0).astype(float)
+    below = np.max([np.where(part < top, part, -np.inf).max(axis=0) for part in map(x.__getitem__, chunks)], axis=0)
+    is_rare = sum((x[rows] == top).sum(axis=0) for rows in chunks) < _RARE * sum(map(len, chunks))
+    with np.errstate(over="ignore"):
+        return top, np.where(is_rare, top + 1.01 * (top - below), top)
 
 
 def _squared_distances(points: Array, centres: Array) -> Array:

@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sktre._random import even_uniforms
+from sktre._rows import row_chunks
 from sktre._validation import Array, warn
 from sktre.factors.line import Factors
 from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
 from sktre.posterior.joint import JointRoute
-from sktre.posterior.pooled import draw_pooled
+from sktre.posterior.pooled import PooledTrials
 from sktre.posterior.sequential import ChebyshevSettings, SequentialRoute
 from sktre.sampling.mode import find_mode
 
@@ -67,7 +68,7 @@ class LearnedPosterior:
         joint.report()
 
     def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
-        z, ess = draw_pooled(self, x, n_samples, rng)
+        z, ess = PooledTrials(self, x, rng).draw(n_samples)
         return self.space.from_standard(z), ess
 
     def log_prob(self, theta: Array, x: Array) -> Array:
@@ -195,7 +196,7 @@ class LearnedPosterior:
                 return theta
             rows = np.nonzero(outside)[0]
             u = rng.random((len(rows), 1, shape[2]))
-            parts = [slice(i, i + _PAIRS) for i in range(0, len(rows), _PAIRS)]
+            parts = row_chunks(len(rows), 1, _PAIRS)
             theta[outside] = redrawn = np.concatenate([self._draw(route, code[rows[p]], u[p])[:, 0] for p in parts])
             outside[outside] = ~self.space.contains(redrawn)
         if outside.any() and self.space.prior is not None:

@@ -10,17 +10,15 @@ The estimator's errors add up T times too, so the sum is guarded in three ways.
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
+from sktre._rows import row_chunks
 from sktre._validation import Array, brief, warn
 from sktre.posterior.joint import JointRoute
 from sktre.posterior.sequential import SequentialRoute
-
-if TYPE_CHECKING:
-    from sktre.posterior.learned import LearnedPosterior
 
 _PAIRS = 16_384
 _NOISE_GAIN = 60  # over the number of simulations: the nats that overfitting alone gives a factor
@@ -29,76 +27,81 @@ _TAIL_SIMULATIONS = 30
 _GUESS = 3.0  # nats a trial
 
 
-def draw_pooled(
-    posterior: "LearnedPosterior", x: Array, n_samples: int, rng: np.random.Generator
-) -> tuple[Array, float]:
-    """z, `(n_samples, d)`, and its effective sample size."""
-    space, telescope, n = posterior.space, posterior.telescope, posterior.n_simulations
-    some = x[np.unique(np.linspace(0, len(x) - 1, 12).astype(int))]
-    singles = np.concatenate([draws for draws, _ in posterior.draws(some, 256, rng)])
-    telling = (
-        posterior.information(singles, some).mean(axis=(0, 1)) > min(_NOISE_GAIN / n, 0.05)
-        if len(space.ends) > 1
-        else np.ones(1, bool)
-    )
-    code = np.concatenate([code for _, code in posterior.encoded(x, _PAIRS)])
+class PooledTrials:
+    """The trials `x` under a `LearnedPosterior`. z is `(1, m, d)`, and `prior` its logits over the reference."""
 
-    def summed(terms: Callable[[Array, Array], Array], z: Array) -> Array:
-        parts = np.array_split(code, min(len(code), 1 + len(code) * z.shape[1] // _PAIRS))
-        return np.sum(
-            [terms(part, np.repeat(z, len(part), axis=0)).sum(axis=0, dtype=float) for part in parts], axis=0
-        )[None]
+    def __init__(self, posterior: Any, x: Array, rng: np.random.Generator) -> None:
+        self.posterior, self.space, self.rng, n = posterior, posterior.space, rng, posterior.n_simulations
+        some = x[np.unique(np.linspace(0, len(x) - 1, 12).astype(int))]
+        self.singles = np.concatenate([draws for draws, _ in posterior.draws(some, 256, rng)])
+        self.telling = np.ones(1, bool)
+        if len(self.space.ends) > 1:
+            self.telling = posterior.information(self.singles, some).mean(axis=(0, 1)) > min(_NOISE_GAIN / n, 0.05)
+        self.code = np.concatenate([code for _, code in posterior.encoded(x, _PAIRS)])
+        self.logits = partial(posterior.telescope.logits, dtype=np.float32)
+        self.prior_draws = self.space.to_standard(posterior.prior_draws(4096, rng))[0][None]
+        self.thin = min(_TAIL_SIMULATIONS / n, 0.02)
+        densities = self._log_prior(self.prior_draws, posterior.prior_logits(self.prior_draws))
+        self.floor = np.quantile(densities, self.thin / 4)
 
-    def log_likelihood(z: Array, prior: Array) -> Array:
-        return (summed(partial(telescope.logits, dtype=np.float32), z) - len(code) * prior)[..., telling].sum(axis=-1)
+    def draw(self, n_samples: int) -> tuple[Array, float]:
+        """z, `(n_samples, d)`, and its effective sample size."""
+        telescope, n_trials = self.posterior.telescope, len(self.code)
+        pilot = JointRoute(telescope, np.float32, self.rng).draw_from(self._pilot_ratio, self.prior_draws, 500)
+        tilt = _Quadratic(pilot, self._normalisers(pilot))
+        best = (self._log_likelihood(pilot, self.posterior.prior_logits(pilot)) + tilt(pilot)).max()
 
-    prior_draws = space.to_standard(posterior.prior_draws(4096, rng))[0][None]
-    thin = min(_TAIL_SIMULATIONS / n, 0.02)
-    floor = np.quantile(posterior.prior_logits(prior_draws).sum(axis=-1) + space.log_reference(prior_draws), thin / 4)
+        def log_ratio(z: Array, rows: Array) -> Array:
+            prior = self.posterior.prior_logits(z)
+            value = self._log_likelihood(z, prior) + tilt(z)
+            # A ratio that is large only because its denominator has all but vanished says nothing either.
+            held = value - n_trials * np.maximum(self.floor - 6 - self._log_prior(z, prior), 0)
+            guarded = np.minimum(held, np.maximum(best, held - n_trials * _GUESS))
+            return prior.sum(axis=-1) + np.where(self._is_simulated(z, prior), value, guarded)
 
-    def is_simulated(z: Array, prior: Array) -> Array:
-        return (np.abs(z).max(axis=-1) < -ndtri(thin)) & (prior.sum(axis=-1) + space.log_reference(z) >= floor - 1e-6)
+        route = JointRoute(telescope, np.float32, self.rng)
+        z = route.draw_from(log_ratio, self.prior_draws, n_samples)[0]
+        route.report()
+        self._warn_of_drift(pilot)
+        return z, route.efficiency * n_samples
 
-    def pilot_ratio(z: Array, rows: Array) -> Array:
-        prior = posterior.prior_logits(z)
-        return np.where(is_simulated(z, prior), prior.sum(axis=-1) + log_likelihood(z, prior), -np.inf)
+    def _summed(self, terms: Callable[[Array, Array], Array], z: Array) -> Array:
+        parts = (self.code[rows] for rows in row_chunks(len(self.code), z.shape[1], _PAIRS))
+        sums = [terms(part, np.repeat(z, len(part), axis=0)).sum(axis=0, dtype=float) for part in parts]
+        return np.sum(sums, axis=0)[None]
 
-    pilot = JointRoute(telescope, np.float32, rng).draw_from(pilot_ratio, prior_draws, 500)
-    tilt = _Quadratic(pilot, np.zeros(pilot.shape[1]))
-    if posterior.is_sequential and len(space.ends) > 1:
-        normalised = partial(SequentialRoute(telescope, posterior.chebyshev, np.float32).log_ratios, relative=True)
-        tilt = _Quadratic(
-            pilot,
-            (summed(normalised, pilot) - summed(partial(telescope.logits, dtype=np.float32), pilot))[0][:, telling].sum(
-                axis=-1
-            ),
-        )
-    best = (log_likelihood(pilot, posterior.prior_logits(pilot)) + tilt(pilot)).max()
+    def _log_likelihood(self, z: Array, prior: Array) -> Array:
+        return (self._summed(self.logits, z) - len(self.code) * prior)[..., self.telling].sum(axis=-1)
 
-    def log_ratio(z: Array, rows: Array) -> Array:
-        prior = posterior.prior_logits(z)
-        value = log_likelihood(z, prior) + tilt(z)
-        # A ratio that is large only because its denominator has all but vanished says nothing either.
-        held = value - len(code) * np.maximum(floor - 6 - prior.sum(axis=-1) - space.log_reference(z), 0)
-        guarded = np.minimum(held, np.maximum(best, held - len(code) * _GUESS))
-        return prior.sum(axis=-1) + np.where(is_simulated(z, prior), value, guarded)
+    def _log_prior(self, z: Array, prior: Array) -> Array:
+        return prior.sum(axis=-1) + self.space.log_reference(z)
 
-    route = JointRoute(telescope, np.float32, rng)
-    z = route.draw_from(log_ratio, prior_draws, n_samples)[0]
-    route.report()
+    def _is_simulated(self, z: Array, prior: Array) -> Array:
+        return (np.abs(z).max(axis=-1) < -ndtri(self.thin)) & (self._log_prior(z, prior) >= self.floor - 1e-6)
 
-    narrowing = pilot[0].std(axis=0) / (space.to_standard(singles)[0].std(axis=1).mean(axis=0) + 1e-300)
-    drift = len(x) * _NOISE_SHIFT / np.sqrt(n) * np.minimum(narrowing, 1)
-    if len(x) > 3 and (
-        names := [
-            space.names[space.order[j]] for j in np.flatnonzero(drift > 0.5).tolist() if telling[space.block_of(j)]
-        ]
-    ):
-        warn(
-            f"Pooling {len(x):,} trials adds up the estimator's error {len(x):,} times, which may move {brief(names)} "
-            "by half a standard deviation or more. Simulate more, or simulate whole sets of trials as rows of x."
-        )
-    return z, route.efficiency * n_samples
+    def _pilot_ratio(self, z: Array, rows: Array) -> Array:
+        prior = self.posterior.prior_logits(z)
+        return np.where(self._is_simulated(z, prior), prior.sum(axis=-1) + self._log_likelihood(z, prior), -np.inf)
+
+    def _normalisers(self, z: Array) -> Array:
+        """What renormalising the factors adds to the summed logits: `(m,)`."""
+        if not self.posterior.is_sequential or len(self.space.ends) == 1:
+            return np.zeros(z.shape[1])
+        route = SequentialRoute(self.posterior.telescope, self.posterior.chebyshev, np.float32)
+        gaps = self._summed(partial(route.log_ratios, relative=True), z) - self._summed(self.logits, z)
+        return gaps[0][:, self.telling].sum(axis=-1)
+
+    def _warn_of_drift(self, pilot: Array) -> None:
+        space, n_trials = self.space, len(self.code)
+        narrowing = pilot[0].std(axis=0) / (space.to_standard(self.singles)[0].std(axis=1).mean(axis=0) + 1e-300)
+        drift = n_trials * _NOISE_SHIFT / np.sqrt(self.posterior.n_simulations) * np.minimum(narrowing, 1)
+        moved = [j for j in np.flatnonzero(drift > 0.5).tolist() if self.telling[space.block_of(j)]]
+        if n_trials > 3 and moved:
+            warn(
+                f"Pooling {n_trials:,} trials adds up the estimator's error {n_trials:,} times, which may move "
+                f"{brief([space.names[space.order[j]] for j in moved])} by half a standard deviation or more. "
+                "Simulate more, or simulate whole sets of trials as rows of x."
+            )
 
 
 class _Quadratic:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev as cheb
 
+from sktre._rows import row_chunks
 from sktre._saving import learned
 from sktre._validation import Array
 
@@ -86,8 +87,7 @@ class Panels:
         first, last = bounds[:-1], bounds[1:]
         target = cumulative[first] + u * (cumulative[last] - cumulative[first])
         cell = np.clip(np.searchsorted(cumulative, target) - 1, first, last - 1).ravel()
-        size = _CACHE_VALUES // 8
-        parts = [self._invert(target.ravel()[i : i + size], cell[i : i + size]) for i in range(0, u.size, size)]
+        parts = [self._invert(target.ravel()[part], cell[part]) for part in row_chunks(u.size, 8, _CACHE_VALUES)]
         return np.concatenate(parts).reshape(u.shape)
 
     def _invert(self, target: Array, cell: Array) -> Array:
@@ -191,8 +191,7 @@ def fit_panels(
 def _evaluate(log_density: LogDensity, rows: Array, lower: Array, upper: Array, degree: int) -> tuple[Array, Array]:
     """The values at the nodes, at most 1 in each panel, and each panel's (log scale, mass, tail)."""
     nodes, half = basis(degree, np.dtype(float)).nodes[:, None] + 1, (upper - lower) / 2
-    size = 1 + _CACHE_VALUES // len(nodes)
-    parts = [slice(start, start + size) for start in range(0, len(rows), size)]
+    parts = row_chunks(len(rows), len(nodes), _CACHE_VALUES)
     logs = np.hstack([log_density(lower[part] + half[part] * nodes, rows[part]) for part in parts])
     peak = logs.max(axis=0)
     logs -= np.where(peak > -np.inf, peak, 0)

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import sktre
 from sktre._random import Seed, entropy
 from sktre._series import unpadded
 from sktre._validation import Array, as_numbers, brief, check_count
+from sktre.estimators.calibrated import CalibratedRatio
+from sktre.estimators.telescoping import TelescopingRatioEstimator
+from sktre.pipeline import Pipeline
+from sktre.prior import Prior
 from sktre.summaries import SeriesSummary
 from sktre.trawl.autocorrelations import autocorrelation_family
 from sktre.trawl.family import Glance
@@ -31,7 +34,7 @@ def fit_trawl(
     n_simulations: int = 30_000,
     n_jobs: int | None = None,
     random_state: Seed = None,
-) -> "sktre.Pipeline":
+) -> Pipeline:
     """Build and fit a calibrated `Pipeline` for one series. Then call, say, `describe(series)` on it.
 
     Parameters
@@ -68,7 +71,7 @@ def fit_trawl(
     _check_support(marginal, seen)
 
     glance, names = _glance(values, time_step), simulator.parameter_names
-    if isinstance(prior, sktre.Prior) and prior.joint is None:
+    if isinstance(prior, Prior) and prior.joint is None:
         prior = dict(zip(prior.names, prior.marginals, strict=True))
     if not isinstance(prior, Mapping | None):
         raise TypeError(f"prior must be a dict of SciPy distributions by name. For {prior!r}, build a Pipeline.")
@@ -80,10 +83,10 @@ def fit_trawl(
             f"The parameters are {brief(names)}. prior must give those without a default, {brief(missing)}, and no "
             f"others: {brief(extra)}. For an NIG with a default prior, use marginal='scale_free_nig'."
         )
-    full = sktre.Prior({name: laws[name] for name in names})
-    posterior = sktre.CalibratedRatio(sktre.TelescopingRatioEstimator(full, random_state=seed))
+    full = Prior({name: laws[name] for name in names})
+    posterior = CalibratedRatio(TelescopingRatioEstimator(full, random_state=seed))
     steps = [("simulate", simulator), ("summarize", SeriesSummary(increments=increments)), ("posterior", posterior)]
-    return sktre.Pipeline(steps).fit(full.sample(check_count(n_simulations, "n_simulations"), seed))
+    return Pipeline(steps).fit(full.sample(check_count(n_simulations, "n_simulations"), seed))
 
 
 def _check_series(series: Any) -> Array:

@@ -45,7 +45,8 @@ class TrawlSimulator(BaseSimulator):
     n_jobs : int, optional
         Workers, as in joblib. The result does not depend on it.
     memory : str, path or joblib.Memory, optional
-        A folder that keeps finished chunks, so that an interrupted run resumes.
+        A folder that keeps finished chunks, so that an interrupted run resumes. Another seed, setting or
+        function is simulated afresh, but a change to a file that the function reads goes unseen.
     random_state : int or generator, optional
         Seed of the noise.
 

@@ -47,6 +47,10 @@ def check_drawn_from(prior: Prior, theta: Array, x: Any) -> None:
         raise ValueError(f"theta was not drawn from the prior: {fault}. {_HINT}")
 
 
+def looks_drawn_like(theta: Array, draws: Array) -> bool:
+    return bool(_misfit(theta, draws).max() <= _LIMIT)
+
+
 def _misfit(theta: Array, draws: Array) -> Array:
     """In standard errors, `(d, d)`: of each parameter's distribution on the diagonal, of each pair's off it."""
     theta = theta[:: 1 + len(theta) // _MOST_ROWS]
