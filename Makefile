@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo docs test
 
 demo: .venv/installed
 	$(BIN)/python docs/examples/el_nino.py output
 
-test: .venv/installed
+docs: .venv/installed
+	$(BIN)/sphinx-build -q -W --keep-going docs output/site
+
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

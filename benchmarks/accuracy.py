@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from known_posteriors import ORDINARY, distance, levels_of
+from known_posteriors import ORDINARY, UNSEEN, distance, levels_of
 
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, Prior, RatioEstimator, TelescopingRatioEstimator
 
@@ -28,7 +28,7 @@ def estimators(prior: Prior) -> dict[str, Any]:
 
 def main(n_simulations: int = 10_000) -> None:
     table = {}
-    for name, model in ORDINARY.items():
+    for name, model in (ORDINARY | UNSEEN).items():
         observations = model.pairs(N_OBSERVATIONS, seed=1)[1]
         exact = [model.quantiles(x, levels_of(np.empty(10_000))) for x in observations]
         table[name] = {}

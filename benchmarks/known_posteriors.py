@@ -121,3 +121,48 @@ ORDINARY = {
         log_likelihood=lambda theta, x: np.log(_response(theta)) @ x + np.log1p(-_response(theta)) @ (15 - x),
     ),
 }
+
+
+def _with_normal_noise(prior: list[Any], mean: Callable[[Array], Array], sd: Callable[[Array], Any]) -> Model:
+    return Model(
+        Prior(prior),
+        lambda theta, rng: rng.normal(mean(theta), sd(theta)),
+        log_likelihood=lambda theta, x: stats.norm.logpdf(x, mean(theta), sd(theta)).sum(axis=1),
+    )
+
+
+# Written after the defaults were fixed, and never used to choose them.
+UNSEEN = {
+    "correlated means": Model(
+        Prior([stats.norm(0, 1)] * 3),
+        lambda theta, rng: rng.normal(theta.cumsum(axis=1), 0.7),
+        log_likelihood=lambda theta, x: -((x - theta.cumsum(axis=1)) ** 2).sum(axis=1) / 0.98,
+    ),
+    "waiting times": Model(
+        Prior([stats.gamma(3), stats.expon(scale=2)]),
+        lambda theta, rng: rng.gamma([6, 10], 1 / theta),
+        lambda x: [stats.gamma(9, scale=1 / (1 + x[0])), stats.gamma(11, scale=1 / (0.5 + x[1]))],
+    ),
+    "three outcomes": Model(
+        Prior([stats.beta(2, 2), stats.uniform(0, 1)]),
+        lambda theta, rng: np.column_stack(
+            [first := rng.binomial(40, theta[:, 0]), rng.binomial(40 - first, theta[:, 1])]
+        ),
+        lambda x: [stats.beta(2 + x[0], 42 - x[0]), stats.beta(1 + x[1], 41 - x[0] - x[1])],
+    ),
+    "signal and background": Model(
+        Prior([stats.uniform(0, 30), stats.gamma(4, scale=3)]),
+        lambda theta, rng: rng.poisson(theta @ [[1, 0], [1, 2]]),
+        log_likelihood=lambda theta, x: stats.poisson.logpmf(x, theta @ [[1, 0], [1, 2]]).sum(axis=1),
+    ),
+    "logistic growth": _with_normal_noise(
+        [stats.lognorm(0.3, scale=5), stats.uniform(0.8, 1.2)],
+        lambda theta: theta[:, :1] * special.expit(theta[:, 1:] * _TIMES - 2),
+        lambda theta: 0.4,
+    ),
+    "line with unknown noise": _with_normal_noise(
+        [stats.uniform(-2, 4), stats.norm(1, 0.5), stats.lognorm(0.3, scale=0.6)],
+        lambda theta: theta[:, :1] + theta[:, 1:2] * _TIMES,
+        lambda theta: theta[:, 2:],
+    ),
+}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from known_posteriors import G
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 
 from sktre import CalibratedRatio, Pipeline, Simulator, TelescopingRatioEstimator
 
@@ -21,31 +21,36 @@ def client():
         yield client
 
 
-def test_a_search_gives_the_bits_of_one_process(client):
-    simulator = Simulator(lambda theta, rng: rng.normal(theta, 0.5), random_state=0)
-    model = Pipeline(
-        [("simulate", simulator), ("last", CalibratedRatio(TelescopingRatioEstimator(G.prior, random_state=0)))]
-    )
-    search = GridSearchCV(model, {"last__method": ["sigmoid", None]}, cv=2, refit=False, error_score="raise")
-    theta = G.prior.sample(1000, random_state=0)
-    alone = search.fit(theta).cv_results_["mean_test_score"]
-    with joblib.parallel_config(backend="dask", n_jobs=-1):
-        assert np.array_equal(search.fit(theta).cv_results_["mean_test_score"], alone)
-    assert any(client.run(lambda: "sktre.factors.fitting" in __import__("sys").modules).values())
-
-
-def test_killing_a_worker_loses_nothing(client, tmp_path):
+@pytest.fixture
+def fatal_once(client, tmp_path):
+    """A simulator that kills the first worker to meet a θ above 2."""
     parent, mark = os.getpid(), tmp_path / "killed"
 
-    def fatal_once(theta, rng):
-        if os.getpid() != parent and theta[0, 0] == 2560 and not mark.exists():
+    def function(theta, rng):
+        if os.getpid() != parent and theta.max() > 2 and not mark.exists():
             mark.touch()
             os._exit(1)
-        return np.column_stack([rng.normal(theta), np.full(len(theta), os.getpid())])
+        return rng.normal(theta, 0.5)
 
-    simulator, theta = Simulator(fatal_once, random_state=0), np.arange(8000.0)
-    with joblib.parallel_config(backend="dask", n_jobs=-1):
-        spread = simulator.transform(theta)
+    client.wait_for_workers(2)
+    yield Simulator(function, random_state=0)
     assert mark.exists()
-    assert parent not in spread[:, 1]
-    assert np.array_equal(spread[:, 0], simulator.transform(theta)[:, 0])
+
+
+def test_simulations_lose_no_bit_when_a_worker_is_killed(fatal_once):
+    theta = np.linspace(0, 5, 8000)
+    with joblib.parallel_config(backend="dask", n_jobs=-1):
+        spread = fatal_once.transform(theta)
+    assert np.array_equal(spread, fatal_once.transform(theta))
+
+
+def test_a_search_loses_no_bit_when_a_worker_is_killed(fatal_once):
+    model = Pipeline(
+        [("simulate", fatal_once), ("last", CalibratedRatio(TelescopingRatioEstimator(G.prior, random_state=0)))]
+    )
+    theta = G.prior.sample(1000, random_state=0)
+    folds = [(train.tolist(), test.tolist()) for train, test in KFold(2).split(theta)]
+    search = GridSearchCV(model, {"last__method": ["sigmoid", None]}, cv=folds, refit=False, error_score="raise")
+    alone = search.fit(theta).cv_results_["mean_test_score"]
+    with joblib.parallel_config(backend="dask", n_jobs=-1, scatter=[theta]):
+        assert np.array_equal(search.fit(theta).cv_results_["mean_test_score"], alone)

@@ -45,7 +45,8 @@ class RepeatPooling:
             return None
         low, origin, high = np.quantile(repeats[:, 0].astype(float), [0, 0.5, 1], axis=0)
         unit = np.where(high > low, high / 2 - low / 2, 1)
-        sd = ((repeats - origin) / unit).std(axis=1)
+        with np.errstate(over="ignore"):
+            sd = np.clip((repeats - origin) / unit, -1e100, 1e100).std(axis=1)
         return cls(layout, others, origin, unit, np.where(sd > 1e-12, sd, 1).min(axis=0) / 2)
 
     @property

@@ -88,7 +88,7 @@ def _straightest_warp(quantiles: Array, scores: Array) -> tuple[Array, Array, Ar
     for anchor in quantiles[[len(quantiles) // 2, 0, -1]]:
         distance = np.abs(quantiles / 2 - anchor / 2)
         nearest = np.where(distance > 0, distance, np.inf).min(axis=0)
-        for unit in np.geomspace(np.maximum(nearest, 1e-300), np.maximum(distance.max(axis=0), 1e-300), 16):
+        for unit in np.geomspace(nearest.clip(1e-300, 1e300), distance.max(axis=0).clip(1e-300, 1e300), 16):
             straightness = _correlation(_warp(quantiles, anchor, unit, everywhere), scores)
             candidates.append((straightness, anchor, unit))
     table = np.array(candidates)

@@ -88,6 +88,7 @@ class NormalPosterior:
         )
         return draws[0], ess
 
+    @np.errstate(all="ignore")  # an absurd θ overflows, and has no density
     def log_prob(self, theta: Array, x: Array) -> Array:
         self.check_proper(x)
         (n, mean, shape, rate, pull), mu, tau = self._terms(x), theta[..., 0], theta[..., 1]
@@ -103,10 +104,11 @@ class NormalPosterior:
         if self.tau is None:
             log_tau = self._log_tau_density(np.log(tau * rate / shape), x) - np.log(tau)
             log_prob += log_tau - self._log_tau_panels(x).log_integral[:, None]
-        return np.where(possible, log_prob, -np.inf)
+        return np.where(possible & ~np.isnan(log_prob), log_prob, -np.inf)
 
     relative_log_prob = log_prob
 
+    @np.errstate(all="ignore")
     def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
         if not self._has_proper_prior:
             raise ValueError(
