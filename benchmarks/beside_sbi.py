@@ -50,7 +50,9 @@ class Sbi:
         return self.posterior.sample((n,), x=self._tensor(x_obs), show_progress_bars=False).numpy()
 
     def sample_batch(self, x: Array, n: int) -> torch.Tensor:
-        return self.posterior.sample_batched((n,), x=self._tensor(x), show_progress_bars=False)
+        # With rejection, one observation whose flow leaks out of the prior can hold up the call for many minutes.
+        options = {"reject_outside_prior": False, "show_progress_bars": False}
+        return self.posterior.sample_batched((n,), x=self._tensor(x), **options)
 
     def log_prob(self, theta: Array, x_obs: Array) -> torch.Tensor:
         return self.posterior.log_prob(self._tensor(theta), x=self._tensor(x_obs))
@@ -87,6 +89,7 @@ def main(wheel: Path) -> None:
         for name in TASKS:
             for method in ("sktre", "sktre, calibrated", "sbi NPE", "sbi NRE"):
                 rows[name, method] = pool.submit(measure, wheel, name, method).result()
+                print(name, method, rows[name, method], file=sys.stderr)
     table = pd.DataFrame(rows).T
     means = np.exp(np.log(table).groupby(level=1).mean())
     print(table.to_string(float_format="{:.3g}".format), "\n\nsbi's geometric means over sktre's")
