@@ -65,5 +65,5 @@ def logsumexp(a: Tensor) -> Tensor:
         return a.logsumexp(0)
     top = np.maximum(a.max(axis=0), np.finfo(a.dtype).min)
     a -= top
-    np.maximum(a, -80, out=a)  # subnormal results are very slow
+    np.clip(a, -80, 0, out=a)  # subnormal results are very slow, and so is np.maximum with a number
     return np.log(np.exp(a, out=a).sum(axis=0)) + top

@@ -9,6 +9,7 @@ Arrays over nodes are `(n_nodes, n_panels)`, so that every operation runs along 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -69,8 +70,9 @@ class Panels:
     @cached_property
     def _cumulative(self) -> Array:
         """The mass before each cell, running on through all rows. It is monotone by construction."""
-        cells = np.maximum(self.values.T @ self.basis.to_cells.T, 0) * self.weight[:, None]
-        return np.concatenate([[0], cells.ravel()]).cumsum()
+        cells, cumulative = self.values.T @ self.basis.to_cells.T, np.zeros(1 + self.values.size - len(self.rows))
+        np.multiply(np.maximum(cells, 0, out=cells), self.weight[:, None], out=cumulative[1:].reshape(cells.shape))
+        return np.cumsum(cumulative, out=cumulative)
 
     @cached_property
     def _series(self) -> Array:
@@ -82,6 +84,8 @@ class Panels:
 
     def ppf(self, u: Array) -> Array:
         """The quantiles `u`, of shape `(n_rows, n_draws)`."""
+        if u.shape[1] == 1 and len(self.rows) > len(u):
+            return self._single_quantiles(u[:, 0])
         n_cells, cumulative = len(self.values) - 1, self._cumulative
         bounds = np.searchsorted(self.rows, np.arange(len(u) + 1))[:, None] * n_cells
         first, last = bounds[:-1], bounds[1:]
@@ -89,6 +93,15 @@ class Panels:
         cell = np.clip(np.searchsorted(cumulative, target) - 1, first, last - 1).ravel()
         parts = [self._invert(target.ravel()[part], cell[part]) for part in row_chunks(u.size, 8, _CACHE_VALUES)]
         return np.concatenate(parts).reshape(u.shape)
+
+    def _single_quantiles(self, u: Array) -> Array:
+        """With one quantile a row, only the panel that holds it needs its cells and its series."""
+        mass = np.maximum(self.basis.to_summary[0] @ self.values, 0) * self.weight
+        before, bounds = np.append(0, mass.cumsum()), np.searchsorted(self.rows, np.arange(len(u) + 1))
+        target = before[bounds[:-1]] + u * np.diff(before[bounds])
+        k = np.clip(np.searchsorted(before, target) - 1, bounds[:-1], bounds[1:] - 1)
+        own = {name: getattr(self, name).take(k, axis=-1) for name in ("rows", "lower", "upper", "values", "weight")}
+        return replace(self, **own).ppf(np.clip((target - before[k]) / (mass[k] + 1e-300), 0, 1)[:, None])
 
     def _invert(self, target: Array, cell: Array) -> Array:
         cumulative, n_cells = self._cumulative, len(self.values) - 1
@@ -196,7 +209,7 @@ def _evaluate(log_density: LogDensity, rows: Array, lower: Array, upper: Array, 
     peak = logs.max(axis=0)
     logs -= np.where(peak > -np.inf, peak, 0)
     # The floor keeps the matrix products clear of subnormal numbers, which are very slow.
-    values = np.exp(np.maximum(logs, np.log(np.finfo(logs.dtype).tiny) * 0.6, out=logs), out=logs)
+    values = np.exp(np.clip(logs, np.log(np.finfo(logs.dtype).tiny) * 0.6, 0, out=logs), out=logs)
     summary = basis(degree, values.dtype).to_summary @ values
     return values, np.array([peak + np.log(half), summary[0], np.abs(summary[1:]).max(axis=0)])
 
