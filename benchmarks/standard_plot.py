@@ -24,6 +24,7 @@ PUBLISHED = pd.DataFrame(
     index=["published NRE", "published NPE", "best published"],
 ).T
 LABELS = {"telescope": "telescope", "free": "free head", "single": "RatioEstimator"}
+MARKERS = dict(zip([*LABELS.values(), *PUBLISHED], "osDx+*", strict=True))
 
 
 def table_of(results: pd.DataFrame) -> pd.DataFrame:
@@ -38,9 +39,9 @@ def main(results: str, picture: str) -> None:
         table.loc["mean"] = table.mean(skipna=False)
         print(f"{n:,} simulations", table.dropna(how="all").to_markdown(floatfmt=".3f"), sep="\n")
     figure, ax = plt.subplots(figsize=(7.5, 4.5), layout="constrained")
-    for (label, column), marker in zip(tables[10_000].items(), "osDx+*", strict=True):
+    for label, column in tables[10_000].items():
         style = {"color": "0.4"} if label in PUBLISHED else {"zorder": 4 if label == "telescope" else 3}
-        ax.plot(column, column.index, marker, label=label, **style)
+        ax.plot(column, column.index, MARKERS[label], label=label, **style)
     ax.set(xlabel="C2ST at 10,000 simulations (0.5 is perfect)", ylim=(len(tables[10_000]) - 0.5, -0.5))
     ax.grid(axis="y", color="0.9")
     figure.legend(loc="outside upper center", ncols=3, frameon=False)

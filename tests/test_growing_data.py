@@ -107,7 +107,7 @@ def test_a_warm_start_trains_an_embedding_on():
         {"embedding": SetEmbedding()},
         {"classifier": LogisticRegression()},
     ],
-    ids=str,
+    ids=lambda change: next(iter(change)),
 )
 def test_a_warm_start_refuses_another_model_and_keeps_the_last(change):
     theta, x = MODEL.pairs(100, seed=0)
