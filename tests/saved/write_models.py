@@ -1,15 +1,16 @@
-"""Write the models of the current format: run once when `FORMAT` rises, and keep the earlier folders."""
+"""Write the models of the current format that are not saved yet. A file that exists is never written again."""
 
 from pathlib import Path
 
 import joblib
 import numpy as np
 from scipy import stats
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 import sktre
 from sktre._saving import FORMAT
-from sktre.embeddings import SetEmbedding
+from sktre.embeddings import SeriesEmbedding, SetEmbedding
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
@@ -65,12 +66,38 @@ def models():
     prior = sktre.Prior({name: stats.uniform(1, 2) for name in simulator.parameter_names})
     theta, last = prior.sample(300, random_state=0), sktre.TelescopingRatioEstimator(prior, **small)
     steps = [("simulate", simulator), ("summarize", SeriesSummary(increments=True)), ("posterior", last)]
-    yield "pipeline", sktre.Pipeline(steps).fit(theta), theta[:3], simulator.transform(theta[:3])
+    pipeline = sktre.Pipeline(steps).fit(theta)
+    series = simulator.transform(theta)
+    yield "pipeline", pipeline, theta[:3], series[:3]
+
+    embedded = sktre.TelescopingRatioEstimator(prior, embedding=SeriesEmbedding(width=2), **small)
+    yield "series_embedding", embedded.fit(theta, series), theta[:3], series[:3]
+
+    theta = prior.sample(300, random_state=1)
+    longer = TrawlSimulator(length=80, random_state=0).transform(theta)
+    recalibrated = sktre.CalibratedRatio(FrozenEstimator(pipeline)).fit(theta, longer)
+    yield "frozen_recalibration", recalibrated, theta[:3], longer[:3]
+
+    prior = sktre.Prior(stats.multivariate_normal([0, 1], [[1, 0.6], [0.6, 1]]), names=["a", "b"])
+    theta = prior.sample(400, random_state=0)
+    x = rng.normal(theta, 0.5)
+    yield "joint_prior", sktre.TelescopingRatioEstimator(prior, **small).fit(theta, x), theta[:3], x[:3]
+
+    prior = sktre.Prior({"a": stats.norm(), "b": stats.gamma(3)})
+    theta = prior.sample(30_000, random_state=0)
+    x = rng.normal(theta @ [[1, 1, 0], [0, 1, 1]], 0.5)
+    yield "whitened", sktre.TelescopingRatioEstimator(prior, **small).fit(theta, x), theta[:3], x[:3]
+
+    simulator = sktre.Simulator(lambda theta, rng: rng.normal(theta, 0.5), random_state=0)
+    steps = [("simulate", simulator), ("posterior", sktre.TelescopingRatioEstimator(prior, **small))]
+    yield "function", sktre.Pipeline(steps).fit(theta[:400]), theta[:3], simulator.transform(theta[:3])
 
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"format_{FORMAT}"
     folder.mkdir(exist_ok=True)
     for name, model, theta, x in models():
-        joblib.dump(model, folder / f"{name}.joblib", compress=9)
+        if (path := folder / f"{name}.joblib").exists():
+            continue
+        joblib.dump(model, path, compress=9)
         np.savez(folder / f"{name}.npz", theta=theta, x=x, **outputs(model, theta, x))
