@@ -69,7 +69,7 @@ def imports() -> Timings:
 
 
 def estimators() -> Timings:
-    import sktre.factors.fitting  # noqa: F401  (so that the first fit does not pay for importing torch)
+    import sktre.training.fitting  # noqa: F401  (so that the first fit does not pay for importing torch)
 
     for name, model in models().items():
         theta, x = data(name, 1000, seed=1)

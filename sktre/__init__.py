@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from sktre.estimators.learned import FailedRunsWarning as FailedRunsWarning
     from sktre.estimators.ratio import RatioEstimator as RatioEstimator
     from sktre.estimators.telescoping import TelescopingRatioEstimator as TelescopingRatioEstimator
-    from sktre.factors.typical import UnusualObservationWarning as UnusualObservationWarning
+    from sktre.features.typical import UnusualObservationWarning as UnusualObservationWarning
+    from sktre.parameters.prior import Prior as Prior
     from sktre.pipeline import Pipeline as Pipeline
-    from sktre.prior import Prior as Prior
     from sktre.sampling.density import ChebyshevDensity as ChebyshevDensity
-    from sktre.simulator import Simulator as Simulator
+    from sktre.simulation.simulator import Simulator as Simulator
 
 # Loaded on first use, so that a worker that only simulates never pays for the estimators.
 _HOMES = {
@@ -29,12 +29,12 @@ _HOMES = {
     "FailedRunsWarning": "estimators.learned",
     "GibbsNormalSampler": "estimators.gibbs",
     "Pipeline": "pipeline",
-    "Prior": "prior",
+    "Prior": "parameters.prior",
     "RatioDensity": "estimators.density",
     "RatioEstimator": "estimators.ratio",
-    "Simulator": "simulator",
+    "Simulator": "simulation.simulator",
     "TelescopingRatioEstimator": "estimators.telescoping",
-    "UnusualObservationWarning": "factors.typical",
+    "UnusualObservationWarning": "features.typical",
 }
 __all__ = list(_HOMES)
 

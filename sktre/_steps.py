@@ -11,10 +11,10 @@ from sklearn.base import is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing, get_tags
 
-from sktre._rows import blank_rows, is_blank, join_rows, row_chunks
-from sktre._schema import Schema
-from sktre._validation import Array, as_indexable, as_theta, finite_rows
-from sktre.simulator import BaseSimulator
+from sktre.data.rows import blank_rows, is_blank, join_rows, row_chunks
+from sktre.data.schema import Schema
+from sktre.data.validation import Array, as_indexable, as_theta, finite_rows
+from sktre.simulation.simulator import BaseSimulator
 
 _CHUNK_VALUES = 2**21
 

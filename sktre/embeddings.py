@@ -11,7 +11,7 @@ from torch import nn
 
 from sktre._random import isolated_global_generators
 from sktre._saving import Saved
-from sktre._validation import check_count
+from sktre.data.validation import check_count
 
 _FLOOR = 1e-4
 

@@ -9,15 +9,15 @@ from sklearn import pipeline
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from sktre._fingerprint import fingerprint
 from sktre._random import Seed, stream
 from sktre._saving import Saved
-from sktre._schema import Schema
 from sktre._steps import fit_step, is_stateless, is_supervised, simulate_through, summarise, through, transform
-from sktre._validation import Array, as_indexable, as_table, as_theta, brief, column_names, match_columns
+from sktre.data.schema import Schema
+from sktre.data.validation import Array, as_indexable, as_table, as_theta, brief, column_names, match_columns
 from sktre.estimators.warm import is_warm
-from sktre.prior import Prior, as_prior
-from sktre.simulator import BaseSimulator
+from sktre.parameters.prior import Prior, as_prior
+from sktre.simulation.fingerprint import fingerprint
+from sktre.simulation.simulator import BaseSimulator
 
 
 class Pipeline(Saved, pipeline.Pipeline):

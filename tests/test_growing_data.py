@@ -13,13 +13,14 @@ from sklearn.linear_model import LogisticRegression
 
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, FailedRunsWarning, Pipeline, TelescopingRatioEstimator
 from sktre.embeddings import SetEmbedding
-from sktre.factors import batches, features, fitting, scaling
+from sktre.features import scaling, views
+from sktre.training import batches, fitting
 
 MODEL = ORDINARY["gamma-Poisson"]
 
 
 def test_a_file_is_never_read_whole_even_with_failed_runs_and_sorted_rows(tmp_path, monkeypatch):
-    for module, name in (batches, "_BUFFER_VALUES"), (features, "_SAMPLE_VALUES"), (scaling, "_SAMPLE_VALUES"):
+    for module, name in (batches, "_BUFFER_VALUES"), (views, "_SAMPLE_VALUES"), (scaling, "_SAMPLE_VALUES"):
         monkeypatch.setattr(module, name, 2**20)
     monkeypatch.setattr(fitting, "_CACHED_VALUES", 0)
     theta, rng = np.sort(G.prior.sample(200_000, random_state=0), axis=0), np.random.default_rng(0)

@@ -31,7 +31,7 @@ from sktre import (
     RatioEstimator,
     TelescopingRatioEstimator,
 )
-from sktre.factors.optimizer import AveragedMuon
+from sktre.training.optimizer import AveragedMuon
 
 PRIOR = Prior({"a": stats.randint(0, 50), "b": stats.randint(-9, 9)})
 THETA = PRIOR.sample(300, random_state=0)

@@ -4,7 +4,7 @@ from pathlib import Path
 import sktre
 
 LAYERS = ["plots", "diagnostics", "trawl", "summaries", "embeddings", "pipeline", "_steps", "estimators", "posterior"]
-LAYERS += ["factors", "sampling", "simulator", "prior"]
+LAYERS += ["training", "factors", "parameters", "features", "sampling", "simulation", "data"]
 
 
 def depth(name):

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.base import clone
 
 from sktre import Prior, TelescopingRatioEstimator
-from sktre.factors.axes import axis_of_distribution
+from sktre.parameters.axes import axis_of_distribution
 
 MARGINALS = [
     stats.uniform(1e8, 1),

@@ -13,7 +13,7 @@ from scipy import stats
 from sklearn.preprocessing import FunctionTransformer
 
 from sktre import CalibratedRatio, Pipeline, Simulator, TelescopingRatioEstimator
-from sktre._fingerprint import fingerprint
+from sktre.simulation.fingerprint import fingerprint
 from sktre.trawl import TrawlSimulator
 
 THETA = np.arange(1000.0)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from sktre.factors.projection import Projection
-from sktre.factors.repeats import RepeatPooling
+from sktre.features.projection import Projection
+from sktre.features.repeats import RepeatPooling
 
 RNG = np.random.default_rng(1)
 Z = RNG.normal(size=(10_000, 2))

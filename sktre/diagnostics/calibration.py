@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing
 
 from sktre._progress import progress_bar
 from sktre._random import Seed, stream
-from sktre._validation import Array, as_theta, check_count, check_size
+from sktre.data.validation import Array, as_theta, check_count, check_size
 from sktre.diagnostics.subject import Subject
 
 _LEVELS = np.arange(1, 100) / 100

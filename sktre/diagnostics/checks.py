@@ -12,14 +12,14 @@ import pandas as pd
 from scipy import stats
 
 from sktre._random import Seed, stream
-from sktre._validation import Array, brief
+from sktre.data.validation import Array, brief
 from sktre.diagnostics.calibration import Coverage, coverage_of, rank_test, survey
 from sktre.diagnostics.metrics import metrics_of
 from sktre.diagnostics.observation import edge_finding, fit_finding, likeness_finding
 from sktre.diagnostics.predictive import posterior_predictive
 from sktre.diagnostics.report import Finding, Report
 from sktre.diagnostics.subject import Subject, features_of
-from sktre.factors.typical import UnusualObservationWarning
+from sktre.features.typical import UnusualObservationWarning
 
 _LEVEL = 0.005
 _HARMLESS = 0.04  # the largest gap between a nominal and an actual probability that is let pass

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktre._validation import as_numbers
+from sktre.data.validation import as_numbers
 
 
 def to_arviz(draws: Any, names: Sequence[str] | None = None) -> Any:

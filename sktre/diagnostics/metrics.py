@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit, log_expit, logsumexp
 
 from sktre._random import Seed, stream
-from sktre._validation import Array, check_count
+from sktre.data.validation import Array, check_count
 from sktre.diagnostics.subject import Subject
 from sktre.posterior.learned import LearnedPosterior
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sktre._validation import Array, brief, finite_rows
+from sktre.data.validation import Array, brief, finite_rows
 from sktre.diagnostics.calibration import Survey, prior_levels
 from sktre.diagnostics.report import Finding
 from sktre.diagnostics.subject import Subject
-from sktre.factors.axes import ContinuousAxis
-from sktre.factors.scaling import ColumnScaler
+from sktre.features.scaling import ColumnScaler
+from sktre.parameters.axes import ContinuousAxis
 from sktre.posterior.learned import LearnedPosterior
 
 _RANGE_LEVEL = 0.002

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sktre._random import Seed, stream
-from sktre._validation import Array, as_numbers, column_names, match_columns
+from sktre.data.validation import Array, as_numbers, column_names, match_columns
 from sktre.diagnostics.subject import features_of, parameter_names
-from sktre.simulator import BaseSimulator, Simulator
+from sktre.simulation.simulator import BaseSimulator, Simulator
 
 
 def posterior_predictive(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.diagnostics.calibration import Coverage
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from sktre._rows import row_chunks
-from sktre._validation import (
+from sktre.data.rows import row_chunks
+from sktre.data.validation import (
     Array,
     as_indexable,
     as_numbers,

@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 
 from sktre._random import Seed, stream
-from sktre._validation import as_theta, check_count, column_names
+from sktre.data.validation import as_theta, check_count, column_names
 
 _N_FOLDS = 5
 

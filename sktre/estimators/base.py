@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sktre._random import Seed, stream
 from sktre._saving import Saved
-from sktre._validation import (
+from sktre.data.validation import (
     Array,
     as_theta,
     check_choice,

@@ -9,19 +9,19 @@ import numpy as np
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from sktre._fingerprint import fingerprint
 from sktre._random import Seed, stream
-from sktre._rows import pick_rows
-from sktre._schema import Schema
-from sktre._validation import Array, as_indexable, check_choice, check_paired, finite_rows, warn
+from sktre.data.rows import pick_rows
+from sktre.data.schema import Schema
+from sktre.data.validation import Array, as_indexable, check_choice, check_paired, finite_rows, warn
 from sktre.estimators.learned import FailedRunsWarning, warn_of_failed_runs
-from sktre.estimators.prior_check import check_drawn_from
 from sktre.estimators.trained import MIN_SIMULATIONS
 from sktre.estimators.warm import clone_to_fit, is_warm
 from sktre.estimators.wrapper import Wrapper, is_frozen, thawed
 from sktre.factors.calibration import METHODS, LogitMap, Pairs, fit_map
-from sktre.factors.typical import TypicalSet
+from sktre.features.typical import TypicalSet
+from sktre.parameters.check import check_drawn_from
 from sktre.posterior.learned import LearnedPosterior
+from sktre.simulation.fingerprint import fingerprint
 
 _MIN_ROWS = 10
 _MAX_ROWS = 10_000  # a map of three numbers gains nothing from more

@@ -4,7 +4,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
-from sktre._validation import check_count
+from sktre.data.validation import check_count
 from sktre.estimators.warm import clone_to_fit
 from sktre.estimators.wrapper import Wrapper, thawed
 from sktre.posterior.learned import LearnedPosterior

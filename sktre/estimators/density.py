@@ -8,18 +8,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from sktre._random import Seed, stream
 from sktre._saving import Saved
-from sktre._schema import Schema
-from sktre._validation import Array, as_numbers, check_count, check_size, column_names, finite_rows, name_rows
+from sktre.data.schema import Schema
+from sktre.data.validation import Array, as_numbers, check_count, check_size, column_names, finite_rows, name_rows
 from sktre.estimators.trained import MIN_SIMULATIONS
-from sktre.factors.choice import fit_density
 from sktre.factors.classifier import BinaryClassifier
 from sktre.factors.line import Factors
 from sktre.factors.neural import TwoSampleNetwork
-from sktre.factors.scaling import ColumnScaler
-from sktre.factors.settings import Settings
-from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
+from sktre.features.scaling import ColumnScaler
+from sktre.parameters.space import Space
 from sktre.posterior.learned import NO_DATA, LearnedPosterior
+from sktre.training.choice import fit_density
+from sktre.training.settings import Settings
 
 _CHUNK = 1024  # rows whose activations fit the cache
 
@@ -71,7 +71,7 @@ class DensityRatio(_OnSamples):
         scaler = ColumnScaler.fit(np.vstack([first, second]))
         ratio: BinaryClassifier | TwoSampleNetwork
         if self.classifier is None:
-            from sktre.factors.fitting import train_two_sample  # torch takes seconds to import
+            from sktre.training.fitting import train_two_sample  # torch takes seconds to import
 
             ratio = train_two_sample(scaler(first), scaler(second), Settings.of(self), rng)
         else:

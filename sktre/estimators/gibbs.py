@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from sktre._random import Seed, stream
-from sktre._validation import Array, as_numbers, as_rows, check_choice, check_count
+from sktre.data.validation import Array, as_numbers, as_rows, check_choice, check_count
 from sktre.estimators.base import PosteriorEstimator
 from sktre.posterior.normal import NormalPosterior
 

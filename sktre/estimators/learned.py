@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sktre._schema import Schema
-from sktre._validation import Array, as_theta, warn
+from sktre.data.schema import Schema
+from sktre.data.validation import Array, as_theta, warn
 from sktre.estimators.base import PosteriorEstimator
-from sktre.factors.space import Space
-from sktre.factors.typical import TypicalSet
+from sktre.features.typical import TypicalSet
+from sktre.parameters.space import Space
 from sktre.posterior.learned import LearnedPosterior
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from sktre._random import Seed
 from sktre.estimators.trained import TrainedEstimator
-from sktre.factors.settings import Settings
+from sktre.training.settings import Settings
 
 
 class RatioEstimator(TrainedEstimator):

@@ -9,9 +9,9 @@ information that x holds about θ is shared out between the factors, so each tas
 from typing import Any
 
 from sktre._random import Seed
-from sktre._validation import check_choice
+from sktre.data.validation import check_choice
 from sktre.estimators.trained import TrainedEstimator
-from sktre.factors.settings import Settings
+from sktre.training.settings import Settings
 
 
 class TelescopingRatioEstimator(TrainedEstimator):

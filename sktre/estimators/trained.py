@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from sktre._random import Seed, stream
-from sktre._rows import flat_rows, pick_rows
-from sktre._schema import Schema
-from sktre._series import unpadded
-from sktre._validation import (
+from sktre.data.rows import flat_rows, pick_rows
+from sktre.data.schema import Schema
+from sktre.data.series import unpadded
+from sktre.data.validation import (
     Array,
     Rows,
     as_rows,
@@ -22,20 +22,20 @@ from sktre._validation import (
     match_columns,
 )
 from sktre.estimators.learned import LearnedEstimator, warn_of_failed_runs
-from sktre.estimators.prior_check import check_drawn_from
 from sktre.estimators.warm import check_continuable, check_no_new_columns
 from sktre.factors.backend import is_usable_gpu
-from sktre.factors.choice import fit_density, fit_factors
-from sktre.factors.embedding import Embedded
 from sktre.factors.line import Factors
 from sktre.factors.neural import NetworkFactors
-from sktre.factors.scaling import ColumnScaler
-from sktre.factors.settings import Settings
-from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
-from sktre.factors.typical import TypicalSet
+from sktre.features.embedding import Embedded
+from sktre.features.scaling import ColumnScaler
+from sktre.features.typical import TypicalSet
+from sktre.parameters.check import check_drawn_from
+from sktre.parameters.prior import Prior, as_prior
+from sktre.parameters.space import Space
 from sktre.posterior.learned import LearnedPosterior
-from sktre.prior import Prior, as_prior
+from sktre.training.choice import fit_density, fit_factors
+from sktre.training.settings import Settings
 
 MIN_SIMULATIONS = 10
 _PRIOR_DRAWS = 10_000
@@ -104,7 +104,7 @@ class TrainedEstimator(LearnedEstimator):
             raise ValueError(
                 "An embedding is trained with sktre's own network. Pass embedding or classifier, not both."
             )
-        from sktre.factors.fitting import train_with_embedding
+        from sktre.training.fitting import train_with_embedding
 
         earlier = (self.embedding_, earlier) if n_before else None
         embedded, factors, history = train_with_embedding(space, z, x, self.embedding, settings, rng, earlier)

@@ -8,13 +8,13 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from sktre._validation import Array
-from sktre.estimators.prior_check import looks_drawn_like
+from sktre.data.validation import Array
 from sktre.factors.neural import NetworkFactors
-from sktre.factors.scaling import ColumnScaler
-from sktre.factors.settings import Settings
-from sktre.factors.space import resolve_blocks
-from sktre.prior import Prior
+from sktre.features.scaling import ColumnScaler
+from sktre.parameters.check import looks_drawn_like
+from sktre.parameters.prior import Prior
+from sktre.parameters.space import resolve_blocks
+from sktre.training.settings import Settings
 
 _PRIOR_DRAWS = 20_000
 

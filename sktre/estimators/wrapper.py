@@ -6,9 +6,9 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.estimators.learned import LearnedEstimator
-from sktre.factors.typical import TypicalSet
+from sktre.features.typical import TypicalSet
 
 
 class Wrapper(MetaEstimatorMixin, LearnedEstimator):

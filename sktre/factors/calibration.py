@@ -17,7 +17,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
 from sktre._saving import learned
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.factors.backend import logsumexp
 
 METHODS = ("sigmoid", "beta", "isotonic", None)

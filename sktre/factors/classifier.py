@@ -7,13 +7,13 @@ from scipy.special import expit, log_expit
 from sklearn.base import clone
 
 from sktre._random import isolated_global_generators
-from sktre._rows import flat_rows
 from sktre._saving import learned
-from sktre._validation import Array, warn
+from sktre.data.rows import flat_rows
+from sktre.data.validation import Array, warn
 from sktre.factors.line import Line, on_line
-from sktre.factors.scaling import ColumnScaler
-from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
+from sktre.features.scaling import ColumnScaler
+from sktre.parameters.space import Space
 
 _BATCH_VALUES = 2**22
 

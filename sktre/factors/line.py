@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.factors.mixture import Mixture
-from sktre.factors.space import Space
+from sktre.parameters.space import Space
 
 
 class Line(NamedTuple):

@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sktre._validation import Array
-from sktre.factors.axes import LOG_ROOT_2PI, Axis, DiscreteAxis
+from sktre.data.validation import Array
 from sktre.factors.backend import Tensor, like, logsumexp, namespace, special
+from sktre.parameters.axes import LOG_ROOT_2PI, Axis, DiscreteAxis
 
 _ROOT_HALF = 0.5**0.5
 _REACH = 4.0  # how many sds outside the limits a mean may lie, which keeps Z_k clear of zero

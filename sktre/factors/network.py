@@ -6,7 +6,7 @@ trunk, and over (head, member) in the heads, so that training takes one matrix p
 
 import numpy as np
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.factors.backend import Tensor, affine, namespace, silu
 
 Weights = dict[str, Tensor]

@@ -9,16 +9,16 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from sktre._rows import row_chunks
 from sktre._saving import learned
-from sktre._validation import Array
+from sktre.data.rows import row_chunks
+from sktre.data.validation import Array
 from sktre.factors import network
 from sktre.factors.backend import Tensor, like, namespace
-from sktre.factors.features import FeatureView
 from sktre.factors.line import Line, on_line
 from sktre.factors.mixture import Mixture, components, widest
-from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
+from sktre.features.views import FeatureView
+from sktre.parameters.space import Space
 
 _CACHE_COLUMNS = 2048
 _GPU_COLUMNS = 2**18

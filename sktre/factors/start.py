@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 
 from sktre._saving import learned
-from sktre._validation import Array
-from sktre.factors.axes import DiscreteAxis
+from sktre.data.validation import Array
 from sktre.factors.backend import like
 from sktre.factors.mixture import Mixture
-from sktre.factors.space import Space
+from sktre.parameters.axes import DiscreteAxis
+from sktre.parameters.space import Space
 
 _MOST_AXES = 600
 _MOST_SHRINKAGE = 0.6

@@ -11,10 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.factors.calibration import LogitMap, Pairs
 from sktre.factors.line import Factors, Line
-from sktre.factors.space import Space
+from sktre.parameters.space import Space
 
 
 @dataclass(frozen=True)

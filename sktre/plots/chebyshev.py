@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.plots.base import Display, legend, style
 from sktre.posterior.learned import LearnedPosterior
 from sktre.posterior.sequential import SequentialRoute

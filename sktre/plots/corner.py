@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from sktre._random import Seed, stream
-from sktre._validation import Array, as_theta
+from sktre.data.validation import Array, as_theta
 from sktre.diagnostics.subject import parameter_names
 from sktre.plots.base import Display, as_label, curves_on, legend, style
 

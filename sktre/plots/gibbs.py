@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sktre._random import Seed
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.plots.base import Display, legend, style
 
 _NAMES = {"mu": "mean μ", "tau": "precision τ"}

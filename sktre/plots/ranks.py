@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sktre._random import Seed
-from sktre._validation import as_theta
+from sktre.data.validation import as_theta
 from sktre.diagnostics.calibration import rank_test, ranks
 from sktre.diagnostics.subject import parameter_names
 from sktre.plots.base import BAND, GUIDE, Display, as_label, curves_on, legend, style

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sktre._random import Seed
-from sktre._validation import Array, as_numbers, check_count
+from sktre.data.validation import Array, as_numbers, check_count
 from sktre.diagnostics.predictive import posterior_predictive
 from sktre.plots.base import Display, legend, style
 

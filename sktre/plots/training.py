@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.plots.base import Display, legend, style
 
 

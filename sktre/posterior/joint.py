@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 from sklearn.exceptions import ConvergenceWarning
 
-from sktre._validation import Array, warn
-from sktre.factors.axes import LOG_ROOT_2PI, NORMAL_LIMIT, UNIFORM_LIMIT
+from sktre.data.validation import Array, warn
 from sktre.factors.telescope import Telescope
+from sktre.parameters.axes import LOG_ROOT_2PI, NORMAL_LIMIT, UNIFORM_LIMIT
 from sktre.sampling.smc import LogTarget, StudentT, temper
 
 _MIN_PARTICLES = 500

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sktre._random import even_uniforms
-from sktre._rows import row_chunks
-from sktre._validation import Array, warn
+from sktre.data.rows import row_chunks
+from sktre.data.validation import Array, warn
 from sktre.factors.line import Factors
-from sktre.factors.space import Space
 from sktre.factors.telescope import Telescope
+from sktre.parameters.space import Space
 from sktre.posterior.joint import JointRoute
 from sktre.posterior.pooled import PooledTrials
 from sktre.posterior.sequential import ChebyshevSettings, SequentialRoute

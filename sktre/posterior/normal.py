@@ -17,7 +17,7 @@ from scipy import stats
 from scipy.special import gammaincinv, ndtri, xlogy
 
 from sktre._random import even_uniforms
-from sktre._validation import Array, name_rows
+from sktre.data.validation import Array, name_rows
 from sktre.sampling.chebyshev import Panels, between, fit_panels
 from sktre.sampling.density import ChebyshevDensity
 

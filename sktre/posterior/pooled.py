@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from sktre._rows import row_chunks
-from sktre._validation import Array, brief, warn
+from sktre.data.rows import row_chunks
+from sktre.data.validation import Array, brief, warn
 from sktre.posterior.joint import JointRoute
 from sktre.posterior.sequential import SequentialRoute
 

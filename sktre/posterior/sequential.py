@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sktre._validation import Array, warn
-from sktre.factors.axes import DiscreteAxis
+from sktre.data.validation import Array, warn
 from sktre.factors.backend import like
 from sktre.factors.line import Line, on_line
 from sktre.factors.neural import NetworkFactors
 from sktre.factors.telescope import Telescope, logit_at
+from sktre.parameters.axes import DiscreteAxis
 from sktre.sampling.chebyshev import PANEL_DEGREE, Panels, between, fit_panels
 
 DEFAULT_TOL = 1e-3

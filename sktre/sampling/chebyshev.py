@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev as cheb
 
-from sktre._rows import row_chunks
 from sktre._saving import learned
-from sktre._validation import Array
+from sktre.data.rows import row_chunks
+from sktre.data.validation import Array
 
 LogDensity = Callable[[Array, Array], Array]  # (points, the row of each column) -> log densities
 

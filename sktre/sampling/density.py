@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sktre._random import Seed, stream
 from sktre._saving import Saved
-from sktre._validation import Array, as_numbers, check_size, warn
+from sktre.data.validation import Array, as_numbers, check_size, warn
 from sktre.sampling.chebyshev import between, fit_panels
 
 _SEARCH_PANELS = (128, 2048, 32768)  # the finer searches run only while no mass has been seen

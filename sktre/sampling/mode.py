@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 
 _STEP_LENGTHS = 2.0 ** np.arange(2, -6, -1)[:, None]
 _N_STEPS = 16

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import gammaln, softmax
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 
 LogTarget = Callable[[Array, Array], Array]  # (particles, their rows) -> log densities, up to a constant
 

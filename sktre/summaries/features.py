@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import fft
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.summaries.times import Times
 
 Features = Iterator[tuple[str, Array]]

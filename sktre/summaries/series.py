@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from sktre._saving import Saved
-from sktre._series import unpadded
-from sktre._validation import Array, Rows, as_rows, finite_rows, name_rows
+from sktre.data.series import unpadded
+from sktre.data.validation import Array, Rows, as_rows, finite_rows, name_rows
 from sktre.summaries.features import Features, increment_features, standardise, value_features
 from sktre.summaries.times import Times
 

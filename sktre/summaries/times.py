@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 
 
 class Times:

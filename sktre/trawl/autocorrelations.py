@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from sktre._validation import Array, as_numbers, check_choice
+from sktre.data.validation import Array, as_numbers, check_choice
 from sktre.trawl.family import POSITIVE, REAL, SCALE, Family, Glance
 
 _ROUNDING = 1e-12

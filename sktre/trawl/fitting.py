@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from sktre._random import Seed, entropy
-from sktre._series import unpadded
-from sktre._validation import Array, as_numbers, brief, check_count
+from sktre.data.series import unpadded
+from sktre.data.validation import Array, as_numbers, brief, check_count
 from sktre.estimators.calibrated import CalibratedRatio
 from sktre.estimators.telescoping import TelescopingRatioEstimator
+from sktre.parameters.prior import Prior
 from sktre.pipeline import Pipeline
-from sktre.prior import Prior
 from sktre.summaries import SeriesSummary
 from sktre.trawl.autocorrelations import autocorrelation_family
 from sktre.trawl.family import Glance

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy import fft
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.trawl.marginals.base import NO_JUMPS, Cumulants, Jumps, Marginal
 from sktre.trawl.slices import slice_areas
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sktre._random import Seed
-from sktre._validation import Array, Rows, as_numbers, check_choice, check_count, check_size, name_rows
-from sktre.simulator import BaseSimulator
+from sktre.data.validation import Array, Rows, as_numbers, check_choice, check_count, check_size, name_rows
+from sktre.simulation.simulator import BaseSimulator
 from sktre.trawl.autocorrelations import Autocorrelation, autocorrelation_family, is_trawl
 from sktre.trawl.jumps import simulate_jumps
 from sktre.trawl.marginals import Marginal, marginal_family

@@ -7,7 +7,7 @@ spans it. Add each slice's value at i, subtract it after i + l, and take the run
 
 import numpy as np
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.trawl.marginals import Marginal
 
 MAX_LENGTH = 20_000  # 200 million slices: seconds for one series

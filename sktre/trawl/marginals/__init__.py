@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sktre._validation import check_choice
+from sktre.data.validation import check_choice
 from sktre.trawl.marginals.base import Gaussian, Marginal
 from sktre.trawl.marginals.counts import NegativeBinomial, Poisson
 from sktre.trawl.marginals.gamma import Gamma, VarianceGamma

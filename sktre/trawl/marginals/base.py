@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import stats
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.trawl.family import REAL, SCALE, Family, Glance
 
 Cumulants = tuple[float, float, float, float]

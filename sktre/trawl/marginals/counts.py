@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.trawl.family import POSITIVE, Glance
 from sktre.trawl.marginals.base import Cumulants, Jumps, Marginal
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.trawl.family import MODERATE, POSITIVE, REAL, SCALE, Glance
 from sktre.trawl.marginals.base import FEWEST_JUMPS, SHAPED_BOUNDS, Cumulants, Jumps, Marginal, positive, shaped_prior
 

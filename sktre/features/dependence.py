@@ -6,7 +6,7 @@ Ranks make the tests free of units and tails, and the higher polynomials see a s
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 
 _COLUMNS_AT_ONCE = 256
 _MOST_PARTNERS = 32

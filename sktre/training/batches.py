@@ -9,7 +9,7 @@ import torch
 from sklearn.utils import gen_batches
 
 from sktre._random import stream
-from sktre._validation import Array
+from sktre.data.validation import Array
 
 Batch = list[torch.Tensor]  # the inputs, the columns that an objective's `targets` made, and who holds the row out
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from sktre._saving import learned
-from sktre._validation import Array, Rows, finite_rows
-from sktre.factors.scaling import ColumnScaler
+from sktre.data.validation import Array, Rows, finite_rows
+from sktre.features.scaling import ColumnScaler
 
 _SAMPLE_VALUES = 2**21
 _CHUNK_VALUES = 2**17

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sktre._rows import PickedRows, row_chunks
+from sktre.data.rows import PickedRows, row_chunks
 
 Array = NDArray[Any]
 Rows = Array | list[Array]  # a list holds rows of unequal length

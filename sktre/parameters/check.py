@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from sktre._validation import Array, finite_rows, name_rows
-from sktre.factors.dependence import levels
-from sktre.prior import Prior, describe
+from sktre.data.validation import Array, finite_rows, name_rows
+from sktre.features.dependence import levels
+from sktre.parameters.prior import Prior, describe
 
 _MOST_ROWS = 20_000
 _LIMIT = 6.0  # standard errors; chance passes it about once in 10^8 tests

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from sktre._random import isolated_global_generators
-from sktre._rows import flat_rows, pick_rows, row_chunks
-from sktre._validation import Array, Rows
+from sktre.data.rows import flat_rows, pick_rows, row_chunks
+from sktre.data.validation import Array, Rows
 from sktre.factors import mixture, network
-from sktre.factors.axes import DiscreteAxis
-from sktre.factors.batches import Examples
-from sktre.factors.embedding import Embedded
-from sktre.factors.features import FeatureView, candidate_views
 from sktre.factors.neural import NetworkFactors, TwoSampleNetwork
-from sktre.factors.objectives import FreeObjective, MixtureObjective, TwoSampleObjective
-from sktre.factors.scaling import ColumnScaler
-from sktre.factors.settings import PLENTY, Settings
-from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
-from sktre.factors.training import Run
+from sktre.features.embedding import Embedded
+from sktre.features.scaling import ColumnScaler
+from sktre.features.views import FeatureView, candidate_views
+from sktre.parameters.axes import DiscreteAxis
+from sktre.parameters.space import Space
+from sktre.training.batches import Examples
+from sktre.training.objectives import FreeObjective, MixtureObjective, TwoSampleObjective
+from sktre.training.run import Run
+from sktre.training.settings import PLENTY, Settings
 
 History = dict[str, Array]  # the losses after each round
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sktre._validation import Array, Rows
+from sktre.data.validation import Array, Rows
 
 
 def unpadded(series: Array) -> Array:

@@ -18,13 +18,13 @@ from sklearn.utils import Tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_memory
 
-from sktre._fingerprint import fingerprint
-from sktre._functions import preserve, revive
 from sktre._progress import progress_bar
 from sktre._random import Seed, entropy, stream
-from sktre._rows import join_rows
 from sktre._saving import Saved
-from sktre._validation import Array, as_numbers, as_rows, as_theta
+from sktre.data.rows import join_rows
+from sktre.data.validation import Array, as_numbers, as_rows, as_theta
+from sktre.simulation.fingerprint import fingerprint
+from sktre.simulation.functions import preserve, revive
 
 
 class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -13,8 +13,8 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import expit, ndtr, ndtri
 
 from sktre._saving import learned
-from sktre._validation import Array
-from sktre.prior import describe, is_circular, is_discrete, support
+from sktre.data.validation import Array
+from sktre.parameters.prior import describe, is_circular, is_discrete, support
 
 UNIFORM_LIMIT = 3**0.5
 NORMAL_LIMIT = 12.0

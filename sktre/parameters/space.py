@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from sktre._saving import learned
-from sktre._validation import Array, brief
-from sktre.factors.axes import DiscreteAxis, ParameterAxis, axis_of_distribution, axis_of_draws
-from sktre.prior import TIED_REMEDY, Prior
+from sktre.data.validation import Array, brief
+from sktre.parameters.axes import DiscreteAxis, ParameterAxis, axis_of_distribution, axis_of_draws
+from sktre.parameters.prior import TIED_REMEDY, Prior
 
 _PRIOR_DRAWS = 100_000
 

@@ -11,11 +11,11 @@ from typing import Self
 import numpy as np
 
 from sktre._saving import learned
-from sktre._validation import Array
-from sktre.factors.dependence import relevant_columns
-from sktre.factors.projection import Projection
-from sktre.factors.repeats import RepeatPooling
-from sktre.factors.scaling import ColumnScaler
+from sktre.data.validation import Array
+from sktre.features.dependence import relevant_columns
+from sktre.features.projection import Projection
+from sktre.features.repeats import RepeatPooling
+from sktre.features.scaling import ColumnScaler
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_VALUES = 2**24

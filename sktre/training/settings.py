@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self
 
-from sktre._validation import check_count
+from sktre.data.validation import check_count
 
 PLENTY = 25_000  # rows from which a network is held back more by its training than by noise
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sktre._saving import learned
-from sktre._validation import Array
-from sktre.factors.dependence import levels, parameter_scores
+from sktre.data.validation import Array
+from sktre.features.dependence import levels, parameter_scores
 
 _SHAPE_BANDS = 10
 _LARGEST_GROUP = 8

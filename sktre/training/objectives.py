@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch.nn.functional import softplus
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.factors import mixture, network
-from sktre.factors.axes import LOG_ROOT_2PI, DiscreteAxis
-from sktre.factors.batches import Batch
-from sktre.factors.embedding import Embedded
 from sktre.factors.neural import CONTEXT_PER_COORDINATE, context, start_logit
-from sktre.factors.space import Space
 from sktre.factors.start import LinearStart
+from sktre.features.embedding import Embedded
+from sktre.parameters.axes import LOG_ROOT_2PI, DiscreteAxis
+from sktre.parameters.space import Space
+from sktre.training.batches import Batch
 
 _FAR, _NEAR = 1, 3  # negatives per row from the prior, and from around the start
 _NEAR_SD = 1.2

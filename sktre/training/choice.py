@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from sktre._validation import Array
+from sktre.data.validation import Array
 from sktre.factors.classifier import ClassifierFactors
 from sktre.factors.line import Factors
 from sktre.factors.neural import NetworkFactors
-from sktre.factors.scaling import ColumnScaler
-from sktre.factors.settings import Settings
-from sktre.factors.space import Space
+from sktre.features.scaling import ColumnScaler
+from sktre.parameters.space import Space
+from sktre.training.settings import Settings
 
 
 def fit_factors(
@@ -26,7 +26,7 @@ def fit_factors(
     """The factors, and the network's losses during training, which goes on from any `earlier` factors."""
     if classifier is not None:
         return ClassifierFactors.fit(classifier, space, z, x, scaler, rng), {}
-    from sktre.factors.fitting import continue_factors, train_factors
+    from sktre.training.fitting import continue_factors, train_factors
 
     if earlier is not None:
         return continue_factors(space, z, x, earlier, settings, rng)

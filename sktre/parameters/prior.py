@@ -11,7 +11,7 @@ from scipy import stats
 
 from sktre._random import Seed, isolated_global_generators, stream
 from sktre._saving import Saved
-from sktre._validation import Array, as_numbers, as_theta, check_count, check_size
+from sktre.data.validation import Array, as_numbers, as_theta, check_count, check_size
 
 TIED_REMEDY = "Leave the last one out: use a prior with sample and log_prob over the others."
 

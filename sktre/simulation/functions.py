@@ -7,7 +7,7 @@ from typing import Any
 
 import cloudpickle
 
-from sktre._validation import warn
+from sktre.data.validation import warn
 
 
 def preserve(function: Callable[..., Any]) -> dict[str, Any]:

@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from sktre._random import stream
-from sktre._rows import flat_rows, row_chunks
 from sktre._saving import learned
-from sktre._validation import Array, brief, name_rows, warn
-from sktre.factors.scaling import ColumnScaler
+from sktre.data.rows import flat_rows, row_chunks
+from sktre.data.validation import Array, brief, name_rows, warn
+from sktre.features.scaling import ColumnScaler
 
 _FALSE_ALARMS = 1e-4  # per call and score
 _N_CENTRES = 32

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sktre._saving import learned
-from sktre._series import series_lengths
-from sktre._validation import Array, as_rows, brief, column_names, match_columns
+from sktre.data.series import series_lengths
+from sktre.data.validation import Array, as_rows, brief, column_names, match_columns
 
 _LENGTH_SLACK = 0.01  # changes the width of a posterior by half as much
 _MANY_LENGTHS = 10

@@ -12,8 +12,8 @@ import numpy as np
 from sklearn.preprocessing import PolynomialFeatures
 
 from sktre._saving import learned
-from sktre._validation import Array
-from sktre.factors.scaling import ColumnScaler
+from sktre.data.validation import Array
+from sktre.features.scaling import ColumnScaler
 
 _ROWS_PER_COLUMN = 60  # with fewer, combinations fitted to the training rows make the posterior overconfident
 _MOST_TERMS = 300

@@ -12,11 +12,11 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback
 
 from sktre._progress import progress_bar
-from sktre._validation import Array, warn
-from sktre.factors.batches import Batch, Batches, Examples
-from sktre.factors.objectives import Objective
-from sktre.factors.optimizer import AveragedMuon
-from sktre.factors.settings import Settings
+from sktre.data.validation import Array, warn
+from sktre.training.batches import Batch, Batches, Examples
+from sktre.training.objectives import Objective
+from sktre.training.optimizer import AveragedMuon
+from sktre.training.settings import Settings
 
 _PATIENCE = 4  # rounds without progress before the rate is cut
 _MOST_CUTS = 5

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from sktre._rows import row_chunks
 from sktre._saving import learned
-from sktre._validation import Array
+from sktre.data.rows import row_chunks
+from sktre.data.validation import Array
 
 _LEVELS = np.concatenate([[0], (np.arange(1, 64)) / 64, [1]])
 _HEAVY = 0.93  # correlation with a normal's quantiles; an exponential has 0.90, a uniform 0.97

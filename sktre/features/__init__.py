@@ -1,0 +1,1 @@
+"""What the factors read of x: its scaling, its views, and which observations are unlike the simulations."""

@@ -1,0 +1,1 @@
+"""Running simulators, and keeping what they gave."""

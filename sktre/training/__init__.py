@@ -1,0 +1,1 @@
+"""The one way to train a network: losses, batches, optimiser, schedule, and the choice between candidates."""
