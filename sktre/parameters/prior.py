@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+import sktre._copying  # noqa: F401
 from sktre._random import Seed, isolated_global_generators, stream
 from sktre._saving import Saved
 from sktre.data.validation import Array, as_numbers, as_theta, check_count, check_size
