@@ -4,7 +4,8 @@ Both take `(n, length)` or `(n, length, n_channels)`, and each row's length if t
 Each row is standardised by itself, and its mean and log sd join the output.
 """
 
-from typing import Any
+from copy import deepcopy
+from typing import Any, Self, SupportsIndex
 
 import torch
 from torch import nn
@@ -40,16 +41,31 @@ class _Pooled(nn.Module):
     def _pools(self, z: torch.Tensor, lengths: torch.Tensor) -> list[torch.Tensor]:
         raise NotImplementedError
 
-    # Saved as plain arrays, like everything else that sktre learns.
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy keeps all that any module's does, such as hooks, which the saved form leaves out."""
+        copy = memo[id(self)] = type(self).__new__(type(self))
+        vars(copy).update(deepcopy(vars(self), memo))
+        return copy
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Plain arrays, like everything else that sktre learns. A subclass may hold more, and is left to torch."""
+        if type(self) not in (SeriesEmbedding, SetEmbedding):
+            return super().__reduce_ex__(protocol)
         holder = Saved()
         vars(holder).update({name: weight.cpu().numpy() for name, weight in self.state_dict().items()})
-        return type(self), (self.n_channels, self.width), holder.__getstate__()
+        frozen = [name for name, weight in self.named_parameters() if not weight.requires_grad]
+        return type(self), (self.n_channels, self.width), {**holder.__getstate__(), "frozen": frozen}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "sktre_version" not in state:
+            super().__setstate__(state)
+            return
         holder = Saved()
         holder.__setstate__(state)
-        self.load_state_dict({name: torch.tensor(array) for name, array in vars(holder).items()})
+        # Assigning keeps the saved precision, whatever torch's default is now.
+        self.load_state_dict({name: torch.tensor(array) for name, array in vars(holder).items()}, assign=True)
+        for name in state.get("frozen", ()):
+            self.get_parameter(name).requires_grad_(False)
 
 
 class SeriesEmbedding(_Pooled):

@@ -38,10 +38,10 @@ def test_a_file_is_never_read_whole_even_with_failed_runs_and_sorted_rows(tmp_pa
 
 def test_buffers_serve_every_row_once_an_epoch(monkeypatch):
     monkeypatch.setattr(batches, "_BUFFER_VALUES", 1000)
-    keys = np.arange(5000.0)[:, None]
+    keys = np.arange(5000)
     source = batches.Batches(batches.Examples(lambda rows: [rows], 1, [], keys), 3, 64, "cpu", np.random.default_rng(0))
     served = np.concatenate([batch[0].numpy() for _ in range(2) for batch in source])[:5000]
-    assert np.array_equal(np.sort(served), keys[:, 0])
+    assert np.array_equal(np.sort(served), keys)
     assert abs(served[:500].mean() - 2500) < 500
 
 

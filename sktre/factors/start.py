@@ -5,7 +5,7 @@ to learn than a broad one, and float32 is enough for it.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from sktre.factors.mixture import Mixture
 from sktre.parameters.axes import DiscreteAxis
 from sktre.parameters.space import Space
 
+Features = Callable[[slice], Array]
+
 _MOST_AXES = 600
 _MOST_SHRINKAGE = 0.6
+_FOLDS = 10
 _FARTHEST = 20.0  # only an absurd observation puts a centre this far out
 _PENALTIES = np.geomspace(1e-14, 1e4, 55)  # per row of standardised features
 
@@ -32,35 +35,31 @@ class LinearStart:
     scale: Array
 
     @classmethod
-    def fit(cls, space: Space, features: Callable[[slice], Array], z: Array, chunks: list[slice]) -> tuple[Self, Array]:
-        """Fit ridge regressions, each with the penalty of highest evidence. `features` takes one of `chunks`.
+    def fit(
+        cls, space: Space, features: Features, z: Array, chunks: list[slice], twins: Array | None = None
+    ) -> tuple[Self, Array]:
+        """Fit ridge regressions. `features` takes one of `chunks`, and rows with equal `twins` share a θ.
 
-        Also returns the part of each row's centre that is due to x, as if that row had been left out.
+        Also returns the part of each row's centre that is due to x, as if that row and its twins had been left out.
         Otherwise a wide x would teach the network to trust the fit too much.
         """
         n, d = z.shape
-        mean, variances, axes, cross = _principal_axes(features, z, chunks)
         z_mean = z.mean(axis=0)
-        total = (z - z_mean).T @ (z - z_mean)
+        mean, variances, axes, cross = _principal_axes(features, z, chunks)
+        ridge = _Ridge.fit(variances, cross, (z - z_mean).T @ (z - z_mean), n)
 
-        # What each penalty leaves unexplained; a Cholesky factor then conditions on the earlier z.
-        shrinkage = 1 / (variances + n * _PENALTIES[:, None])
-        left = total - (cross.T * shrinkage[:, None]) @ cross + 1e-13 * n * np.eye(d)
-        spread, basis = np.linalg.eigh(left)
-        roots = np.linalg.cholesky((basis * np.maximum(spread, 1e-13 * n)[:, None]) @ basis.mT)
-        complexity = np.log1p(variances / (n * _PENALTIES[:, None])).sum(axis=1)
-        cost = 2 * (n - 1) * np.log(np.diagonal(roots, axis1=1, axis2=2)) + complexity[:, None]
-        best = cost.argmin(axis=0)
+        def scores(chunk: slice) -> Array:
+            return (features(chunk) - mean) @ axes
 
-        contrast = np.stack([np.linalg.inv(roots[k])[j] * roots[k, j, j] for j, k in enumerate(best)], axis=1)
-        coupling = np.triu(-contrast, 1)
-        contrast = np.eye(d) - coupling
-        slope = axes @ (shrinkage[best].T * (cross @ contrast))
+        labels, groups = np.unique(np.arange(n) if twins is None else twins, return_inverse=True)
+        if 1 < len(labels) < n:
+            best, residual = _leave_groups_out(scores, z - z_mean, chunks, groups % _FOLDS)
+        else:
+            best, residual = _leave_one_out(scores, z - z_mean, chunks, ridge)
+        contrast = _chosen(ridge.contrast, best)
+        coupling = np.eye(d) - contrast
+        slope = axes @ _chosen(ridge.slope, best)
         intercept = z_mean @ contrast - mean @ slope
-
-        centre = np.concatenate([features(chunk) @ slope for chunk in chunks]) + intercept
-        leverage = np.concatenate([((features(c) - mean) @ axes) ** 2 @ shrinkage[best].T for c in chunks])
-        residual = (z @ contrast - centre) / np.maximum(1 - leverage - 1 / n, 1e-12)
         centre = z @ contrast - residual
         # A discrete value is spread over its cell, however well x predicts it.
         cells = [
@@ -93,9 +92,89 @@ class LinearStart:
         return Mixture.normal(axis, centre, float(self.scale[position]))
 
 
-def _principal_axes(
-    features: Callable[[slice], Array], z: Array, chunks: list[slice]
-) -> tuple[Array, Array, Array, Array]:
+class _Ridge(NamedTuple):
+    """Regressions of each centred z_j on p uncorrelated scores and on z_<j, under each of the k penalties.
+
+    Their residuals are `z @ contrast − scores @ slope`.
+    """
+
+    shrinkage: Array  # (k, p)
+    contrast: Array  # (k, d, d)
+    slope: Array  # (k, p, d)
+    log_evidence: Array  # (k, d), if the rows are independent
+
+    @classmethod
+    def fit(cls, variances: Array, cross: Array, total: Array, n: int) -> Self:
+        """From sums over n rows: of the scores' squares, of their products with z, and of z's with itself."""
+        shrinkage = 1 / (variances + n * _PENALTIES[:, None])
+        # What each penalty leaves unexplained; a Cholesky factor then conditions on the earlier z.
+        left = total - (cross.T * shrinkage[:, None]) @ cross + 1e-13 * n * np.eye(len(total))
+        spread, basis = np.linalg.eigh(left)
+        roots = np.linalg.cholesky((basis * np.maximum(spread, 1e-13 * n)[:, None]) @ basis.mT)
+        norms = np.diagonal(roots, axis1=1, axis2=2)
+        contrast = np.triu(np.linalg.inv(roots).mT * norms[:, None], 1) + np.eye(len(total))
+        complexity = np.log1p(variances / (n * _PENALTIES[:, None])).sum(axis=1)
+        log_evidence = -(n - 1) * np.log(norms) - complexity[:, None] / 2
+        return cls(shrinkage, contrast, shrinkage[..., None] * (cross @ contrast), log_evidence)
+
+
+def _chosen(matrices: Array, best: Array) -> Array:
+    """Column j of `matrices[best[j]]`, for each j."""
+    return matrices[best, :, np.arange(len(best))].T
+
+
+def _leave_one_out(scores: Features, z: Array, chunks: list[slice], ridge: _Ridge) -> tuple[Array, Array]:
+    """The penalties of highest evidence, and each row's residuals under a fit to the other rows."""
+    best = ridge.log_evidence.argmax(axis=0)
+    residuals = []
+    for chunk in chunks:
+        part = scores(chunk)
+        residual = z[chunk] @ _chosen(ridge.contrast, best) - part @ _chosen(ridge.slope, best)
+        leverage = part**2 @ ridge.shrinkage[best].T + 1 / len(z)
+        residuals.append(residual / np.maximum(1 - leverage, 1e-12))
+    return best, np.concatenate(residuals)
+
+
+def _leave_groups_out(scores: Features, z: Array, chunks: list[slice], folds: Array) -> tuple[Array, Array]:
+    """The penalties that best predict other `folds`, and each row's residuals under a fit to the other folds.
+
+    The evidence would count twins as independent, and so reward a fit that has learned their θ by heart.
+    """
+
+    def columns(chunk: slice) -> Array:
+        return np.column_stack([np.ones(len(z[chunk])), scores(chunk), z[chunk]])
+
+    def products(chunk: slice) -> Array:
+        table = columns(chunk)
+        parts = (table[folds[chunk] == fold] for fold in range(folds.max() + 1))
+        return np.stack([part.T @ part for part in parts])
+
+    grams = np.asarray(sum(map(products, chunks)))
+    maps = [_residual_maps(grams.sum(axis=0) - gram, z.shape[1]) for gram in grams]
+    errors = np.sum([(own * (gram @ own)).sum(axis=1) for own, gram in zip(maps, grams, strict=True)], axis=0)
+    best = errors.argmin(axis=0)
+    residuals = np.empty(z.shape)
+    for chunk in chunks:
+        table = columns(chunk)
+        for fold, own in enumerate(maps):
+            rows = folds[chunk] == fold
+            residuals[chunk][rows] = table[rows] @ _chosen(own, best)
+    return best, residuals
+
+
+def _residual_maps(gram: Array, d: int) -> Array:
+    """From the sums of products of rows (1, scores, z), the maps from such a row to its residuals: `(k, ·, d)`."""
+    n = gram[0, 0]
+    mean = gram[0, 1:] / n
+    centred = gram[1:, 1:] - n * np.outer(mean, mean)
+    variances, axes = np.linalg.eigh(centred[:-d, :-d])
+    keep = variances > 1e-13 * variances.max(initial=1.0)
+    ridge = _Ridge.fit(variances[keep], axes[:, keep].T @ centred[:-d, -d:], centred[-d:, -d:], n)
+    linear = np.concatenate([-axes[:, keep] @ ridge.slope, ridge.contrast], axis=1)
+    return np.concatenate([-(mean @ linear)[:, None], linear], axis=1)
+
+
+def _principal_axes(features: Features, z: Array, chunks: list[slice]) -> tuple[Array, Array, Array, Array]:
     """The features' mean, their sums of squares along their principal axes, the axes, and the sums with z."""
     n = len(z)
     mean = np.sum([features(chunk).sum(axis=0) for chunk in chunks], axis=0) / n

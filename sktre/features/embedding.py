@@ -64,7 +64,7 @@ class Embedded:
             if not all(torch.is_tensor(part) for part in parts):
                 raise TypeError(f"embedding must return one tensor; got {type(parts[0]).__name__}.")
             summary = torch.cat([part.reshape(len(part), -1) for part in parts])[torch.cat(groups).argsort()]
-        return torch.cat([summary, lengths.log()[:, None] - self.log_length], dim=1)
+        return torch.cat([summary.float(), lengths.log()[:, None] - self.log_length], dim=1)
 
     def __call__(self, x: Rows) -> Array:
         """The features of each row, NaN for a failed run."""
@@ -74,7 +74,7 @@ class Embedded:
         if not len(good):
             return np.full((len(x), 1), np.nan)
         for rows in np.array_split(good, min(len(good), 1 + len(good) * x[good[0]].size // _CHUNK_VALUES)):
-            with torch.no_grad():
+            with torch.no_grad(), torch.autocast("cpu", enabled=False):
                 parts.append(self.forward(*map(torch.from_numpy, self.padded([x[row] for row in rows]))).numpy())
         features = np.full((len(x), parts[0].shape[1]), np.nan)
         features[good] = np.concatenate(parts)

@@ -22,12 +22,12 @@ _BATCH_PER_ROOT_ROW = 2.7
 
 @dataclass(frozen=True)
 class Examples:
-    """`inputs(rows)` makes the network's inputs, of `row_values` values a row. `keys` tell equal rows."""
+    """`inputs(rows)` makes the network's inputs, of `row_values` values a row. Equal `twins` stay together."""
 
     inputs: Callable[[Array], list[Array]]
     row_values: int
     targets: list[Array]
-    keys: Array
+    twins: Array
 
 
 class Batches(torch.utils.data.Dataset):
@@ -36,8 +36,9 @@ class Batches(torch.utils.data.Dataset):
     def __init__(self, examples: Examples, members: int, largest: int, device: str, rng: np.random.Generator) -> None:
         self.examples, self.device, self.rng = examples, device, rng
         self.buffer_rows = max(largest, _BUFFER_VALUES // max(examples.row_values, 1))
-        self.holds_out = _holds_out(examples.keys, members, min(_MOST_HELD_OUT, self.buffer_rows // members))
-        rows = np.flatnonzero(self.holds_out.any(axis=1))
+        most = min(_MOST_HELD_OUT, self.buffer_rows // members)
+        self.holds_out = _holds_out(examples.twins, members, most)
+        rows = distinct_first(np.flatnonzero(self.holds_out.any(axis=1)), examples.twins, most * members)
         self.held_out = [self._load(part) for part in np.array_split(rows, 1 + len(rows) // (2 * largest))]
         self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(self)), 32, largest))
         self.per_epoch = max(1, len(self) // self.size)
@@ -45,7 +46,7 @@ class Batches(torch.utils.data.Dataset):
         self._stream = self._endless()
 
     def __len__(self) -> int:
-        return len(self.examples.keys)
+        return len(self.examples.twins)
 
     def __iter__(self) -> Iterator[Batch]:
         return islice(self._stream, self.per_round)
@@ -72,15 +73,22 @@ class Batches(torch.utils.data.Dataset):
             yield [column.index_select(0, rows) for column in columns]
 
 
-def _holds_out(keys: Array, members: int, most: int) -> Array:
-    """The tenth of the rows that each member is not trained on: `(n, members)`.
+def _holds_out(twins: Array, members: int, most: int) -> Array:
+    """The tenth of the groups of twins, up to `most`, that each member is not trained on: `(n, members)`.
 
-    It goes by position, so that a row stays held out when more are appended. Equal rows go together, unless few
-    differ, so that none is held out while its twin is trained on.
+    It goes by a group's label, which is a position, so that a row stays held out when more are appended.
     """
-    _, first, groups = np.unique(keys @ np.random.default_rng(0).random(keys.shape[1]), True, True)
-    if len(first) <= max(100, len(keys) // 50):
-        first = groups = np.arange(len(keys))
-    lots = (stream(0, "held out").random(len(keys))[first, None] + np.arange(members) / members) % 1
-    count = min(max(len(first) // 10, 3), most)
+    labels, groups = np.unique(twins, return_inverse=True)
+    if len(labels) < 2:
+        raise ValueError("All simulations share one theta, so nothing can be learned. Draw theta from the prior.")
+    lots = stream(0, "held out").random(labels[-1] + 1)[labels]
+    lots = (lots[:, None] + np.arange(members) / members) % 1
+    count = min(max(len(labels) // 10, 3), max(len(labels) // 3, 1), most)
     return (lots < np.partition(lots, count, axis=0)[count])[groups]
+
+
+def distinct_first(rows: Array, twins: Array, most: int) -> Array:
+    """A random `most` of `rows`, in order, from as many groups of twins as possible."""
+    priority = stream(0, "subsample").random(len(rows))
+    priority[np.unique(twins[rows], return_index=True)[1]] -= 1
+    return rows[np.sort(np.argsort(priority)[:most])]

@@ -18,10 +18,11 @@ from sktre.features.scaling import ColumnScaler
 from sktre.features.views import FeatureView, candidate_views
 from sktre.parameters.axes import DiscreteAxis
 from sktre.parameters.space import Space
-from sktre.training.batches import Examples
+from sktre.training.batches import Examples, distinct_first
 from sktre.training.objectives import FreeObjective, MixtureObjective, TwoSampleObjective
 from sktre.training.run import Run
 from sktre.training.settings import PLENTY, Settings
+from sktre.training.torch_state import gradients_in_float32, one_thread
 
 History = dict[str, Array]  # the losses after each round
 
@@ -34,21 +35,24 @@ _PLAIN_LEAD = 0.003  # nats that another view must gain, since it may lose infor
 
 
 def train_factors(
-    space: Space, z: Array, x: Array, scaler: ColumnScaler, settings: Settings, rng: np.random.Generator
+    space: Space, z: Array, x: Array, scaler: ColumnScaler, settings: Settings, rng: np.random.Generator, twins: Array
 ) -> tuple[NetworkFactors, History]:
     """Train on the view of x that does best on held-out rows."""
     x, seed = flat_rows(x), int(rng.integers(2**63))
     views = list(candidate_views(x, z, scaler))
-    if len(views) == 1:
-        return _Attempt(space, z, x, views[0], settings, rng).finish()
-    # The mixture head's loss is a log density, and so can be compared between views.
-    trial, most_rows = replace(settings, is_mixture=True), int(np.clip(_RACE_VALUES / x.shape[1], *_RACE_ROWS))
-    rows = np.arange(0, len(z), -(-len(z) // most_rows))
-    some_x = x if len(rows) == len(z) else pick_rows(x, rows)
-    winner = _race([_Attempt(space, z[rows], some_x, view, trial, np.random.default_rng(seed)) for view in views])
-    if trial == settings and len(rows) == len(z):
-        return winner.finish()
-    return _Attempt(space, z, x, winner.view, settings, rng).finish()
+    with one_thread(), gradients_in_float32(settings.device):
+        if len(views) == 1:
+            return _Attempt(space, z, x, twins, views[0], settings, rng).finish()
+        # The mixture head's loss is a log density, and so can be compared between views.
+        trial, most_rows = replace(settings, is_mixture=True), int(np.clip(_RACE_VALUES / x.shape[1], *_RACE_ROWS))
+        rows = distinct_first(np.arange(len(z)), twins, most_rows)
+        some_x = x if len(rows) == len(z) else pick_rows(x, rows)
+        winner = _race(
+            [_Attempt(space, z[rows], some_x, twins[rows], view, trial, np.random.default_rng(seed)) for view in views]
+        )
+        if trial == settings and len(rows) == len(z):
+            return winner.finish()
+        return _Attempt(space, z, x, twins, winner.view, settings, rng).finish()
 
 
 def _race(runners: list["_Attempt"]) -> "_Attempt":
@@ -65,10 +69,17 @@ def _race(runners: list["_Attempt"]) -> "_Attempt":
 
 
 def continue_factors(
-    space: Space, z: Array, x: Array, earlier: NetworkFactors, settings: Settings, rng: np.random.Generator
+    space: Space,
+    z: Array,
+    x: Array,
+    earlier: NetworkFactors,
+    settings: Settings,
+    rng: np.random.Generator,
+    twins: Array,
 ) -> tuple[NetworkFactors, History]:
     """Train on from the `earlier` factors, in their view of x."""
-    return _Attempt(space, z, flat_rows(x), earlier.view, settings, rng, earlier).finish()
+    with one_thread(), gradients_in_float32(settings.device):
+        return _Attempt(space, z, flat_rows(x), twins, earlier.view, settings, rng, earlier).finish()
 
 
 class _Attempt:
@@ -79,6 +90,7 @@ class _Attempt:
         space: Space,
         z: Array,
         x: Array,
+        twins: Array,
         view: FeatureView,
         settings: Settings,
         rng: np.random.Generator,
@@ -90,16 +102,19 @@ class _Attempt:
             self.features = np.concatenate([view(x[rows]) for rows in chunks]).__getitem__
         self.space, self.view, self.settings, self.row_values = space, view, settings, x.shape[1]
         if earlier is None or settings.refits_start:
-            self.start, centre = LinearStart.fit(space, self.features, z, chunks)
+            self.start, centre = LinearStart.fit(space, self.features, z, chunks, twins)
         else:
             self.start = earlier.start
             centre = np.concatenate([self.start.centre(self.features(rows)) for rows in chunks])
-        self.whitening = self._whitening(chunks, n) if n >= PLENTY and 0 < p <= _MOST_WHITENED else None
+        self.n_groups = len(np.unique(twins))
+        self.whitening = self._whitening(chunks, n) if self.n_groups >= PLENTY and 0 < p <= _MOST_WHITENED else None
         weights = None if earlier is None else dict(earlier.weights)
         if weights is not None and self.whitening is not None:
             weights["input"] = weights["input"] @ np.linalg.inv(self.whitening)
-        self.objective = _objective(space, self.start, p, n, settings, rng, weights)
-        self.run = Run(self.objective, Examples(self._inputs, p, self.objective.targets(z, centre), z), settings, rng)
+        self.objective = _objective(space, self.start, p, self.n_groups, settings, rng, weights)
+        self.run = Run(
+            self.objective, Examples(self._inputs, p, self.objective.targets(z, centre), twins), settings, rng
+        )
 
     def _inputs(self, rows: Array) -> list[Array]:
         inputs = np.empty((len(rows), len(self.view.columns)), np.float32)
@@ -122,7 +137,7 @@ class _Attempt:
         losses = np.minimum.accumulate(self.run.advance(rounds))
         continuous = [not isinstance(axis, DiscreteAxis) for axis in self.space.axes]
         halfway = losses[min(rounds // 2, len(losses)) - 1]
-        units, flattery = np.log(self.start.scale[continuous]).sum(), self.view.n_fitted / len(self.run.batches)
+        units, flattery = np.log(self.start.scale[continuous]).sum(), self.view.n_fitted / self.n_groups
         return losses[-1] + units + flattery, halfway - losses[-1]
 
     def finish(self) -> tuple[NetworkFactors, History]:
@@ -141,10 +156,15 @@ def train_with_embedding(
     settings: Settings,
     rng: np.random.Generator,
     earlier: tuple[Embedded, NetworkFactors] | None = None,
+    twins: Array | None = None,
 ) -> tuple[Embedded, NetworkFactors, History]:
     """The trained embedding, and factors that take its output. Training goes on from the `earlier` pair, if any."""
-    with isolated_global_generators(int(rng.integers(2**32))):  # for dropout, and for layers that are built lazily
+    twins = np.arange(len(z)) if twins is None else twins
+    seed = int(rng.integers(2**32))  # for dropout, and for layers that are built lazily
+    with gradients_in_float32(settings.device), isolated_global_generators(seed):
         embedded = Embedded.around(module, x) if earlier is None else deepcopy(earlier[0])
+        for weight, given in zip(embedded.module.parameters(), module.parameters(), strict=True):
+            weight.requires_grad = given.requires_grad
         embedded.module.eval()
         try:
             n_features = embedded(x[:2]).shape[1]
@@ -152,17 +172,19 @@ def train_with_embedding(
             raise ValueError(f"embedding cannot take rows of shape {x[0].shape}: {error}") from error
         if earlier is None:
             # The embedding's output changes as it learns, so the start can lean only on the earlier parameters.
-            start, centre = LinearStart.fit(space, np.zeros((len(z), n_features)).__getitem__, z, [slice(None)])
+            start, centre = LinearStart.fit(space, np.zeros((len(z), n_features)).__getitem__, z, [slice(None)], twins)
         else:
             start, centre = earlier[1].start, earlier[1].start.centre(np.zeros((len(z), n_features)))
-        objective = _objective(space, start, n_features, len(z), settings, rng, earlier and earlier[1].weights)
+        objective = _objective(
+            space, start, n_features, len(np.unique(twins)), settings, rng, earlier and earlier[1].weights
+        )
         objective.embed_with(embedded)
         sizes = [row.size for row in x] if isinstance(x, list) else [x[0].size]
         targets = objective.targets(z, centre)
-        examples = Examples(lambda rows: embedded.padded(pick_rows(x, rows)), max(sizes), targets, z)
+        examples = Examples(lambda rows: embedded.padded(pick_rows(x, rows)), max(sizes), targets, twins)
         history = Run(objective.train(), examples, settings, rng).finish()
-    for weight in embedded.module.cpu().eval().parameters():
-        weight.data = weight.data.clone()  # no longer a view of the optimiser's buffer
+        for weight in embedded.module.cpu().eval().parameters():
+            weight.data = weight.data.clone()  # no longer a view of the optimiser's buffer
     saw_lengths = np.ptp(sizes) > 0 or (earlier is not None and earlier[1].view.scaler.gain[-1] > 0)
     used = np.append(np.ones(n_features - 1, bool), saw_lengths)  # one length teaches nothing about others
     view = FeatureView(None, np.arange(n_features), ColumnScaler.identity(used))
@@ -191,7 +213,14 @@ def train_two_sample(first: Array, second: Array, settings: Settings, rng: np.ra
     features, sign = np.vstack([first, second]), np.repeat([1, -1], [len(first), len(second)])
     width, members = settings.shape_for(2 * min(len(first), len(second)), 1, 1)
     weights = network.initial_weights(first.shape[1], np.zeros((1, 0)), np.zeros(1), width, members, rng)
-    objective = TwoSampleObjective(len(first) / len(features), weights, settings.device)
-    examples = Examples(lambda rows: [features[rows]], features.shape[1], [sign], features)
-    Run(objective, examples, settings, rng).finish()
+    examples = Examples(lambda rows: [features[rows]], features.shape[1], [sign], _equal_rows(features))
+    with one_thread(), gradients_in_float32(settings.device):
+        objective = TwoSampleObjective(len(first) / len(features), weights, settings.device)
+        Run(objective, examples, settings, rng).finish()
     return TwoSampleNetwork(objective.arrays())
+
+
+def _equal_rows(points: Array) -> Array:
+    """The position of the first row that equals each. Where few differ, they are discrete values and no copies."""
+    _, first, groups = np.unique(points, axis=0, return_index=True, return_inverse=True)
+    return first[groups.ravel()] if len(first) > max(100, len(points) // 50) else np.arange(len(points))

@@ -29,10 +29,6 @@ class Objective(torch.nn.Module):
 
     def __init__(self, weights: network.Weights, device: str) -> None:
         super().__init__()
-        try:
-            torch.zeros(1, device=device)
-        except (RuntimeError, AssertionError, TypeError) as error:
-            raise ValueError(f"device={device!r} cannot be used here ({error}). Pass device='cpu'.") from None
         self.device, self.members = device, len(weights["input"])
         self.n_heads = len(weights["head_output"]) // self.members
         self.weights = {name: torch.nn.Parameter(self.tensor(array)) for name, array in weights.items()}
@@ -42,6 +38,14 @@ class Objective(torch.nn.Module):
     def embed_with(self, embedded: Embedded) -> None:
         """Train `embedded` too. Batches then begin with padded rows and their lengths, in place of features."""
         self.embedded, self.embedding = embedded, embedded.module.to(self.device)
+
+    def train(self, mode: bool = True) -> "Objective":
+        """A part whose weights are all frozen keeps its batch statistics too, and drops nothing out."""
+        super().train(mode)
+        for part in self.modules() if self.embedded else ():
+            if {weight.requires_grad for weight in part.parameters()} == {False}:
+                part.eval()
+        return self
 
     def forward(self, batch: Batch) -> torch.Tensor:
         return self.losses(batch if self.embedded is None else [self.embedded.forward(*batch[:2]), *batch[2:]])
@@ -93,10 +97,15 @@ class MixtureObjective(Objective):
         parts = mixture.components(raw.contiguous(), self.max_log_sd, middle.T.contiguous()[:, None], self.half_range)
         log_q = mixture.log_density(parts, residual.T.contiguous()[:, None])
         for j, cell in zip(self.discrete, cells, strict=True):
-            own = mixture.Components(*(part[:, j].double() if torch.is_tensor(part) else part for part in parts))
-            log_mass = mixture.log_mass(own, *cell.T.double())
-            log_q = log_q.select_scatter(log_mass.float(), 0, j)
+            own = mixture.Components(*(_double(part[:, j]) if torch.is_tensor(part) else part for part in parts))
+            log_mass = mixture.log_mass(own, *_double(cell.T))
+            log_q = log_q.select_scatter(log_mass.float().to(log_q.device), 0, j)
         return -log_q.sum(0)
+
+
+def _double(values: torch.Tensor) -> torch.Tensor:
+    """Apple's GPUs have no float64."""
+    return (values.cpu() if values.is_mps else values).double()
 
 
 class FreeObjective(Objective):

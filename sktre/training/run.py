@@ -1,7 +1,6 @@
 """Train the network through skorch, on a schedule led by held-out rows."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -53,11 +52,7 @@ class Run:
     def advance(self, rounds: int) -> Array:
         """Train until `rounds` are done or the schedule ends. Returns the held-out loss after each so far."""
         net, schedule = self.net, self.schedule
-        with (
-            _one_thread() if self.objective.embedded is None else nullcontext(),
-            torch.enable_grad(),
-            progress_bar("Training", None, "rounds") as schedule.bar,
-        ):
+        with progress_bar("Training", None, "rounds") as schedule.bar:
             if not net.history:
                 net.notify("on_train_begin")
             if not schedule.is_finished:
@@ -157,14 +152,3 @@ class _Schedule(Callback):
         net.module_.train()
         net.optimizer_.flat.copy_(current)
         return float(loss)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Layers this small gain nothing from threads, which make them crawl on a busy machine."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
