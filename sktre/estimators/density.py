@@ -11,7 +11,7 @@ from sktre._saving import Saved
 from sktre.data.schema import Schema
 from sktre.data.validation import Array, as_numbers, check_count, check_size, column_names, finite_rows, name_rows
 from sktre.estimators.trained import MIN_SIMULATIONS
-from sktre.factors.classifier import BinaryClassifier
+from sktre.factors.binary import BinaryClassifier
 from sktre.factors.line import Factors
 from sktre.factors.neural import TwoSampleNetwork
 from sktre.factors.telescope import Telescope

@@ -162,7 +162,7 @@ def _fit_beta(logits: Array, labels: Array, weights: Array, shift: float, top: f
 
 def _fit_platt(logits: Array, labels: Array, weights: Array, shift: float, top: float) -> BetaMap:
     probes = np.quantile(logits[labels], 0.5) + np.array([0, 0.01])
-    fitted = logit(_calibrated_probability("sigmoid", logits - shift, labels, weights, probes - shift)) + shift
+    fitted = logit(calibrated_probability("sigmoid", logits - shift, labels, weights, probes - shift)) + shift
     slope = float(np.clip((fitted[1] - fitted[0]) / 0.01, *_SLOPES))
     return BetaMap(slope, slope, float(fitted[0] - slope * probes[0]), top)
 
@@ -171,7 +171,7 @@ def _fit_isotonic(logits: Array, labels: Array, weights: Array, shift: float, to
     # Averaging the steps over bins takes out most of their noise, and the flat stretches with it.
     n_bins = int(np.clip(labels.sum() ** (1 / 3), 3, 30))
     bins = np.searchsorted(np.quantile(logits[labels], np.r_[0.005, np.arange(1, n_bins) / n_bins]), logits)
-    probability = _calibrated_probability("isotonic", logits, labels, weights, logits)
+    probability = calibrated_probability("isotonic", logits, labels, weights, logits)
     yes, no = (np.bincount(bins, weights * p, n_bins + 1)[1:] for p in (probability, 1 - probability))
     seen = np.bincount(bins, ~labels * weights, n_bins + 1)[1:]
     if (usable := (yes > 0) & (no > 0) & (seen > 0)).sum() < 2:
@@ -189,7 +189,8 @@ def _fit_isotonic(logits: Array, labels: Array, weights: Array, shift: float, to
     return IsotonicMap(np.append(knots, top + 1), values[0] + np.r_[0, np.cumsum(steps)])
 
 
-def _calibrated_probability(method: str, logits: Array, labels: Array, weights: Array, probes: Array) -> Array:
+def calibrated_probability(method: str, logits: Array, labels: Array, weights: Array, probes: Array) -> Array:
+    """The probabilities at `probes` of a `CalibratedClassifierCV` that is fitted on `logits`."""
     rows = np.arange(len(logits))
     calibrator = CalibratedClassifierCV(FrozenEstimator(_GivenLogit().fit()), method=method, cv=[(rows, rows)])
     # Large weights switch off Platt's smoothing of the labels, which would plant a positive among far negatives.
