@@ -53,6 +53,36 @@ def test_cdf_undoes_ppf(u, mean, sd):
     assert density.cdf(density.ppf(u)) == pytest.approx(u, abs=1e-11)
 
 
+@given(st.floats(-7.9, 7.9), st.sampled_from([1e-4, 16 / 250_000]))
+def test_a_narrow_peak_is_found_wherever_it_lies(centre, sd):
+    pdf, cdf = mixture(stats.norm(), stats.norm(centre, sd))
+    density = ChebyshevDensity(pdf, (-8, 8))
+    grid = np.r_[np.linspace(-8, 8, 33), centre + sd * np.linspace(-4, 4, 9)]
+    assert density.integral == pytest.approx(2, rel=1e-9)
+    assert density.cdf(grid) == pytest.approx(cdf(grid), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("peak", "point"),
+    [(stats.norm(0.3, 1e-6), 0.300002), (stats.norm(0.3, 1e-9), 0.3), (stats.uniform(-2.7, 1e-7), -2.7)],
+)
+def test_points_name_narrower_peaks(peak, point):
+    pdf, cdf = mixture(stats.norm(), peak)
+    density = ChebyshevDensity(pdf, (-8, 8), points=[point])
+    grid = np.r_[-3, peak.ppf([0.1, 0.5, 0.9]), 1]
+    assert density.cdf(grid) == pytest.approx(cdf(grid), abs=1e-6)
+
+
+def test_a_pole_is_not_evaluated_where_points_names_it():
+    density = ChebyshevDensity(lambda x: np.abs(x - 0.25) ** -0.5, (0, 1.25), points=[0.25])
+    assert density.integral == pytest.approx(3, rel=1e-6)
+
+
+def test_points_outside_the_domain_are_refused():
+    with pytest.raises(ValueError, match="points must lie in the domain"):
+        ChebyshevDensity(np.exp, (0, 1), points=[2])
+
+
 def test_draws_follow_a_density_written_for_scalars():
     draws = ChebyshevDensity(lambda x: x * math.exp(-x), (0, 50)).rvs(20_000, random_state=0)
     assert stats.kstest(draws, stats.gamma(2).cdf).pvalue > 0.01

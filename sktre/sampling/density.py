@@ -1,7 +1,7 @@
 """One unnormalised density on an interval, as a distribution."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sktre._random import Seed, stream
 from sktre._saving import Saved
 from sktre.data.validation import Array, as_numbers, check_size, warn
-from sktre.sampling.chebyshev import between, fit_panels
+from sktre.sampling.chebyshev import Panels, between, fit_panels
 
-_SEARCH_PANELS = (128, 2048, 32768)  # the finer searches run only while no mass has been seen
+_SEARCH_PANELS = (1024, 32768)  # the finer search runs only if the first sees no mass
+_COARSENING = 8  # search panels to one of the result's, where the density is smooth
+_MOST_CUTS = 8192
 _CHUNK = 4096
 _TABLE_CELLS = 2**14
 _TABLE_ERROR = 5e-13
@@ -22,8 +24,9 @@ _TABLE_ERROR = 5e-13
 class ChebyshevDensity(Saved):
     """The CDF, quantiles and draws of any one-dimensional density, by piecewise Chebyshev series.
 
-    The density is first evaluated at 4,224 points, at most 1/2,600 of the domain apart. A peak that leaves
-    no trace at any of them, beside other mass that does, cannot be found: narrow the domain.
+    The density is searched at 33,792 points, at most 1/20,000 of the domain apart. That finds a normal peak whose
+    sd is 1/250,000 of the domain, and a flat-topped one as wide as that spacing. A narrower peak beside other mass
+    can be missed without a warning: name its place in `points`.
 
     Parameters
     ----------
@@ -33,6 +36,8 @@ class ChebyshevDensity(Saved):
         A finite interval that holds all the mass.
     log : bool, default=False
         Whether `pdf` returns the logarithm of the density.
+    points : sequence of float, optional
+        Places in the domain where the density has a narrow peak, a jump or a pole, as in `scipy.integrate.quad`.
 
     Attributes
     ----------
@@ -49,27 +54,17 @@ class ChebyshevDensity(Saved):
 
     __module__ = "sktre"
 
-    def __init__(self, pdf: Callable[[Any], Any], domain: tuple[float, float], *, log: bool = False) -> None:
+    def __init__(
+        self, pdf: Callable[[Any], Any], domain: tuple[float, float], *, log: bool = False, points: Any = None
+    ) -> None:
         ends = as_numbers(domain, "domain")
         if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] >= ends[1]:
             raise ValueError(f"domain must be a finite (lower, upper) that holds all the mass; got {domain!r}.")
-        self.domain = lower, upper = float(ends[0]), float(ends[1])
-        tol = max(1e-14, 4 * np.spacing(np.abs(ends).max()) / (upper - lower))
-
-        def log_density(points: Array, rows: Array) -> Array:
-            inside = np.clip(points.ravel(), np.nextafter(lower, upper), np.nextafter(upper, lower))
-            return log_values(pdf, inside, log).reshape(points.shape)
-
-        for n_panels in _SEARCH_PANELS:
-            start = between(np.linspace(lower, upper, n_panels + 1)[None])
-            self._panels = fit_panels(log_density, *start, tol=tol, max_panels=n_panels + 8192)
-            if self._panels.log_integral[0] > -1e300:
-                break
-        else:
-            raise ValueError(
-                f"pdf is zero wherever it was evaluated in {self.domain}. Narrow the domain to where the "
-                "mass is or, if the values underflow, pass their logarithm with log=True."
-            )
+        self.domain = float(ends[0]), float(ends[1])
+        breaks = as_numbers([] if points is None else points, "points").ravel()
+        if not ((breaks >= ends[0]) & (breaks <= ends[1])).all():
+            raise ValueError(f"points must lie in the domain {self.domain}; got {points!r}.")
+        self._panels = _approximate(partial(log_values, pdf, log=log), self.domain, breaks)
         self.log_integral = float(self._panels.log_integral[0])
         if (error := self._panels.error[0]) > 1e-6:
             warn(
@@ -85,12 +80,15 @@ class ChebyshevDensity(Saved):
     def pdf(self, x: Any) -> Array:
         """The normalised density, zero outside the domain."""
         x = as_numbers(x, "x")
-        return np.where((x < self.domain[0]) | (x > self.domain[1]), 0.0, self._cdf_and_pdf(x)[1])[()]
+        _, density = self._cdf_and_pdf(x)
+        outside = (x < self.domain[0]) | (x > self.domain[1])
+        return np.where(outside, 0.0, density)[()]
 
     def cdf(self, x: Any) -> Array:
         """The probability below `x`."""
         x = as_numbers(x, "x")
-        cdf = np.select([x <= self.domain[0], x >= self.domain[1]], [0.0, 1.0], self._cdf_and_pdf(x)[0]).ravel()
+        cdf, _ = self._cdf_and_pdf(x)
+        cdf = np.select([x <= self.domain[0], x >= self.domain[1]], [0.0, 1.0], cdf).ravel()
         # Rounding could otherwise make it fall by 1e-16 where the density vanishes.
         order = np.argsort(x, axis=None, kind="stable")
         cdf[order] = np.maximum.accumulate(cdf[order])
@@ -102,7 +100,8 @@ class ChebyshevDensity(Saved):
         if not ((q >= 0) & (q <= 1)).all():
             raise ValueError(f"q must hold probabilities from 0 to 1; got values from {q.min()} to {q.max()}.")
         solve = self._look_up if q.size > 4 * _TABLE_CELLS else self._solve
-        x = np.concatenate([solve(part) for part in np.array_split(q.ravel(), 1 + q.size // (16 * _CHUNK))])
+        parts = np.array_split(q.ravel(), 1 + q.size // (16 * _CHUNK))
+        x = np.concatenate([solve(part) for part in parts])
         return x.reshape(q.shape)[()]
 
     def _solve(self, q: Array) -> Array:
@@ -111,11 +110,12 @@ class ChebyshevDensity(Saved):
 
     def _look_up(self, q: Array) -> Array:
         """Many quantiles come from cubics on even cells of q, except in the cells where those are not exact."""
-        coefficients, position = self._cubics, q * _TABLE_CELLS
+        coefficients = self._cubics
+        position = q * _TABLE_CELLS
         cell = position.astype(np.intp)
         position -= cell
         x = coefficients[0].take(cell)
-        for coefficient in coefficients[1:]:
+        for coefficient in coefficients[1:]:  # Horner's rule, in place
             x *= position
             x += coefficient.take(cell)
         inexact = np.flatnonzero(np.isnan(x))
@@ -127,7 +127,9 @@ class ChebyshevDensity(Saved):
         """`(4, cells + 1)`, highest power first, and NaN where a cubic misses the quantile in its cell's middle."""
         levels = np.arange(_TABLE_CELLS + 1) / _TABLE_CELLS
         cubics = CubicSpline(levels * _TABLE_CELLS, self._solve(levels)).c
-        misses = np.abs(self._cdf_and_pdf(np.polyval(cubics, 0.5))[0] - (levels[:-1] + levels[1:]) / 2) > _TABLE_ERROR
+        middle_levels = (levels[:-1] + levels[1:]) / 2
+        reached_levels, _ = self._cdf_and_pdf(np.polyval(cubics, 0.5))
+        misses = np.abs(reached_levels - middle_levels) > _TABLE_ERROR
         misses[[0, -1]] = True
         return np.column_stack([np.where(misses, np.nan, cubics), np.full(4, np.nan)])
 
@@ -146,7 +148,40 @@ class ChebyshevDensity(Saved):
         return np.hstack([self._panels.cdf_and_pdf(part) for part in parts]).reshape(2, *x.shape)
 
 
+def _approximate(log_pdf: Callable[[Array], Array], domain: tuple[float, float], breaks: Array) -> Panels:
+    """Search for the mass on fine panels, then fit it on coarse ones, which keep every cut that the search made."""
+    lower, upper = domain
+    width = upper - lower
+    tol = max(1e-14, 4 * np.spacing(np.abs(domain).max()) / width)
+
+    def log_density(nodes: Array, rows: Array) -> Array:
+        # The density may be infinite at an end or a break, which the nodes of a tiny panel are rounded to.
+        x = nodes.ravel()
+        if len(breaks):
+            x = np.where(np.isin(x, breaks), np.nextafter(x, upper), x)
+        x = np.clip(x, np.nextafter(lower, upper), np.nextafter(upper, lower))
+        return log_pdf(x).reshape(nodes.shape)
+
+    def fit(n_panels: int, cuts: Array) -> Panels:
+        edges = np.union1d(np.linspace(lower, upper, n_panels + 1), cuts)
+        return fit_panels(log_density, *between(edges[None]), tol=tol, max_panels=len(edges) + _MOST_CUTS)
+
+    # Panels shrink toward each break, so that one of them is of the size of whatever lies there.
+    distances = width * 16.0 ** -np.arange(3, 13)
+    near_breaks = np.clip(breaks[:, None] + np.r_[-distances, 0, distances], lower, upper)
+    for n_panels in _SEARCH_PANELS:
+        search = fit(n_panels, near_breaks)
+        if search.log_integral[0] > -1e300:
+            was_cut = search.upper - search.lower < 0.75 * width / n_panels
+            return fit(n_panels // _COARSENING, np.r_[search.lower[was_cut], search.upper[was_cut]])
+    raise ValueError(
+        f"pdf is zero wherever it was evaluated in {domain}. Narrow the domain to where the mass is, name its "
+        "place in points= or, if the values underflow, pass their logarithm with log=True."
+    )
+
+
 def log_values(pdf: Callable[[Any], Any], points: Array, log: bool) -> Array:
+    """The logarithm of a user's `pdf` at a flat array of points."""
     with np.errstate(divide="ignore", under="ignore"):
         try:
             values = np.asarray(pdf(points), dtype=float)
