@@ -78,14 +78,22 @@ def _flawed(ranks: Array) -> Array:
 
 def _coverage_finding(covered: Coverage) -> Finding:
     parts = [covered, *covered.factors] if len(covered.factors) > 1 else [covered]
-    flawed = [
-        part for part, bad in zip(parts, _flawed(np.column_stack([p.credibility for p in parts])), strict=True) if bad
-    ]
-    message = f"90% regions hold the truth {covered.empirical[89]:.0%} of the time"
-    message += f" (W1 {covered.w1:.3f}; chance alone gives {covered.w1_noise:.3f})."
+    test = rank_test(np.column_stack([part.credibility for part in parts]), _LEVEL)
+    allowed = max(test.band, _HARMLESS)
+    flawed = [part for part, gap in zip(parts, test.distance, strict=True) if gap > allowed]
+
+    worst = parts[test.distance.argmax()]
+    largest = stats.ks_1samp(worst.credibility, stats.uniform.cdf, method="asymp")
+    nominal = largest.statistic_location
+    actual = nominal + largest.statistic_sign * largest.statistic
+    owner = "" if worst is covered else f" of the factor {worst.name}"
+    message = (
+        f"The largest gap between nominal and actual coverage is {largest.statistic:.1%} ({allowed:.1%} is allowed): "
+        f"{nominal:.1%} regions{owner} hold the truth {actual:.1%} of the time."
+    )
     if not flawed:
         return Finding("coverage", True, message)
-    is_narrow = max(flawed, key=lambda part: part.w1).credibility.mean() > 0.5
+    is_narrow = actual < nominal
     message += " The posterior is " + ("overconfident: too narrow, or off target." if is_narrow else "too wide.")
     if factors := [part.name for part in flawed if part is not covered]:
         message += f" Factors at fault: {brief(factors)}."
