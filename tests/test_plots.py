@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from known_posteriors import G
 from matplotlib import pyplot
+from matplotlib.transforms import Bbox
 from scipy import stats
 
 from sktre import GibbsNormalSampler, Prior, TelescopingRatioEstimator, plots
@@ -51,6 +52,19 @@ def test_the_corner_plot_draws_the_density_and_overlays(fitted_g):
 def test_the_chebyshev_fit_lies_on_its_density():
     exact, fit = plots.ChebyshevDisplay.from_density(stats.laplace.pdf, (-30, 30)).ax_[0].lines[:2]
     assert fit.get_ydata() == pytest.approx(stats.laplace.pdf(exact.get_xdata()), abs=1e-9)
+
+
+@pytest.mark.parametrize("is_inset", [False, True])
+def test_axes_placed_by_hand_are_divided_within_their_frame(is_inset, fitted_pair):
+    frame = (0.2, 0.3, 0.6, 0.5)
+    ax = pyplot.subplots()[1].inset_axes(frame) if is_inset else pyplot.figure().add_axes(frame)
+    display = plots.CornerDisplay.from_estimator(fitted_pair, [3, 5, 7, 10, 12], ax=ax)
+    display.figure_.canvas.draw()
+    boxes = [panel.bbox for panel in display.ax_.ravel()]
+    assert Bbox.union(boxes).extents == pytest.approx(ax.bbox.extents)
+    top_left, top_right, bottom_left, _ = boxes
+    assert top_left.x1 < top_right.x0
+    assert bottom_left.y1 < top_left.y0
 
 
 def test_gibbs_with_a_known_mean_is_drawn():

@@ -9,6 +9,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)), (0, (7, 3)))
 BAND = {"color": "0.88", "linewidth": 0}
 GUIDE = {"color": "0.45", "linewidth": 0.8}
+_GAP = 0.25  # between panels, as a share of one
 
 
 class Display:
@@ -26,8 +27,7 @@ class Display:
             ax = pyplot.subplots(n_rows, n_columns, figsize=inches, layout="constrained")[1]
         axes: Any = np.array(ax, dtype=object).ravel()
         if len(axes) == 1 < n_rows * n_columns:
-            axes[0].set_axis_off()
-            axes = axes[0].get_subplotspec().subgridspec(n_rows, n_columns).subplots().ravel()
+            axes = _subdivide(axes[0], n_rows, n_columns)
         if len(axes) != n_rows * n_columns:
             raise ValueError(f"ax must be one Axes, or {n_rows} × {n_columns} of them; got {len(axes)}.")
         axes = axes.reshape(n_rows, n_columns)
@@ -46,6 +46,22 @@ class Display:
         for spare in axes[len(titles) :]:
             spare.set_axis_off()
         return axes[: len(titles)]
+
+
+def _subdivide(ax: Any, n_rows: int, n_columns: int) -> Any:
+    """A flat array of axes that take the place of `ax`."""
+    ax.set_axis_off()
+    if (cell := ax.get_subplotspec()) is not None:
+        return cell.subgridspec(n_rows, n_columns).subplots().ravel()
+    # Axes that were placed by hand belong to no grid. Insets follow them wherever they are drawn.
+    width = 1 / (n_columns + _GAP * (n_columns - 1))
+    height = 1 / (n_rows + _GAP * (n_rows - 1))
+    insets = []
+    for row, column in np.ndindex(n_rows, n_columns):
+        left = column * (1 + _GAP) * width
+        bottom = (n_rows - 1 - row) * (1 + _GAP) * height
+        insets.append(ax.inset_axes((left, bottom, width, height)))
+    return np.array(insets, dtype=object)
 
 
 def style(index: int) -> dict[str, Any]:
