@@ -5,7 +5,6 @@ Both get the same simulations and threads. Each fit runs in a process of its own
 
 import contextlib
 import io
-import resource
 import sys
 import time
 import warnings
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from memory import peak_gigabytes
 from standard_tasks import Array, Task, load_tasks, observation
 
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, TelescopingRatioEstimator
@@ -79,7 +79,7 @@ def measure(wheel: Path, name: str, method: str) -> dict[str, float]:
         row["1,000 × 100 draws"] = timed(model.sample_batch, task.pairs(1000, seed=1)[1], 100)[1]
         pairs = zip(references, observed, strict=True)
         row["log_prob of 10,000"] = np.median([timed(model.log_prob, *pair)[1] for pair in pairs])
-    row["peak GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    row["peak GB"] = peak_gigabytes()
     return row | {"C2ST": np.mean([c2st(*pair, n_folds=1) for pair in zip(references, draws, strict=True)])}
 
 

@@ -1,11 +1,10 @@
 """How time and memory grow: `python benchmarks/scale.py [memory | disk | gpu]`.
 
 memory   tenfold steps in simulations, observations, draws and the length of a series
-disk     a fit on a 4 GB file, by a process that may allocate 1.5 GB
+disk     a fit on a 4 GB file, by a process that may allocate 1.5 GB (Linux only)
 gpu      the same work on the CPU and on a GPU
 """
 
-import resource
 import sys
 import tempfile
 import time
@@ -16,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from every_method import PRIOR, oscillation, pairs
+from memory import peak_gigabytes
 
 from sktre import CalibratedRatio, TelescopingRatioEstimator
 from sktre.summaries import SeriesSummary
@@ -28,7 +28,7 @@ def report(label: str, work: Callable[[], Any]) -> Any:
     while sum(times) < 2:
         started, result = time.perf_counter(), work()
         times.append(time.perf_counter() - started)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = peak_gigabytes()
     print(f"| {label} | {min(times):.3g} s | {peak:.2f} GB |", flush=True)
     return result
 
@@ -53,6 +53,10 @@ def in_memory() -> None:
 
 
 def on_disk() -> None:
+    if sys.platform != "linux":
+        sys.exit("Only Linux can limit what a process allocates, apart from the files that it maps.")
+    import resource
+
     def with_noise(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.hstack([oscillation(theta, rng), rng.normal(size=(len(theta), 994))])
 

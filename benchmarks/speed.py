@@ -3,13 +3,13 @@
 import contextlib
 import importlib.util
 import io
-import resource
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from memory import peak_gigabytes
 from scipy import stats
 
 from sktre import CalibratedRatio, Prior, RatioEstimator, TelescopingRatioEstimator
@@ -61,7 +61,7 @@ def main() -> None:
         timed(f"{label}: 10,000 draws", partial(model.sample, test[1][0], 10_000))
         timed(f"{label}: `score` of 1,000 rows", partial(model.score, *test))
         timed(f"{label}: `coverage`, 1,000 × 1,000 draws", partial(coverage, model, *test))
-    print(f"| peak memory | {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB |")
+    print(f"| peak memory | {peak_gigabytes():.2f} GB |")
     if importlib.util.find_spec("sbi"):
         time_sbi(train, test)
 

@@ -55,7 +55,7 @@ def score(options: argparse.Namespace, estimator: str, n_simulations: int, name:
     for key in keys:
         x_obs, reference = observation(options.wheel, task, key[3])
         accuracy = c2st(reference, model.sample(x_obs, N_DRAWS, random_state=0), n_folds=options.folds)
-        with options.results.open("a") as file:
+        with options.results.open("a", encoding="utf-8") as file:
             print(*key, f"{accuracy:.4f}", f"{seconds:.2f}", f"{w1:.4f}", sep=",", file=file)
 
 

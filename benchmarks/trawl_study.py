@@ -4,7 +4,6 @@ Every learned row is trained at length 1,500 on `SeriesSummary(increments=True)`
 lengths, and scored on exact-slice series. Point estimates are posterior medians. The test series are cached in output/.
 """
 
-import resource
 import sys
 import time
 import timeit
@@ -13,6 +12,7 @@ from typing import Any
 import joblib
 import moment_matching
 import numpy as np
+from memory import peak_gigabytes
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
 
@@ -86,7 +86,7 @@ def report_speed_and_intervals(model: Pipeline) -> None:
     )
     seconds = [timeit.timeit(lambda x=x: model.sample(x, 10_000), number=1) for x in series[:10, :1500]]
     print(f"10,000 draws: median {np.median(seconds):.3f} s, slowest of ten {max(seconds):.3f} s")
-    print(f"peak memory of this process: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB", flush=True)
+    print(f"peak memory of this process: {peak_gigabytes():.2f} GB", flush=True)
 
 
 def main(n_series: str = "250000", *rows: str) -> None:

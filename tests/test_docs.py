@@ -12,14 +12,15 @@ import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+MARKDOWN = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in MARKDOWN if "```python" in page.read_text(encoding="utf-8")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    for block in re.findall(r"```python\n(.*?)```", page.read_text(), flags=re.DOTALL):
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), flags=re.DOTALL):
         exec(compile(block, str(page), "exec"), namespace)
 
 
@@ -35,7 +36,7 @@ def test_the_energy_example_reads_files_as_people_save_them(tmp_path, separator,
     days = pd.date_range("2019-01-01", periods=60)
     table = pd.DataFrame({"period": days.strftime(spelling), "respondent": "A", "value": np.arange(60) / 2})
     (tmp_path / "demand.csv").write_text(
-        table.drop(index=7).to_csv(sep=separator, index=False) + 2 * separator + "\n\n"
+        table.drop(index=7).to_csv(sep=separator, index=False) + 2 * separator + "\n\n", encoding="utf-8"
     )
     demand = energy_demand.read_demand(tmp_path / "demand.csv")
     assert list(demand.index) == list(days)
