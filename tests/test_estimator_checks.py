@@ -82,12 +82,15 @@ ORDER = dict.fromkeys(
 def expected_failures(estimator):
     if not isinstance(estimator, Swapped):
         return FLAT | NAN | ORDER
-    return FLAT | NAN | (ANY_LENGTH if isinstance(estimator.estimator, GibbsNormalSampler) else {})
+    if isinstance(estimator.estimator, GibbsNormalSampler):
+        return FLAT | NAN | ANY_LENGTH
+    return FLAT
 
 
 @parametrize_with_checks(
     [*LEARNED, *map(Swapped, [*LEARNED, GibbsNormalSampler(tau_shape=1, tau_scale=1)])],
     expected_failed_checks=expected_failures,
+    xfail_strict=True,
 )
 def test_check(estimator, check):
     check(estimator)

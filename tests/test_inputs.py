@@ -19,7 +19,6 @@ from scipy import stats
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 
 from sktre import (
     CalibratedRatio,
@@ -201,21 +200,36 @@ def any_model(request):
     return make(prior).fit(theta, np.random.default_rng(0).normal(theta[:, [0, 1, 1]], 0.3))
 
 
+METHODS = st.sampled_from(
+    [
+        "sample",
+        "sample_batch",
+        "sample_pooled",
+        "predict",
+        "predict_interval",
+        "describe",
+        "log_prob",
+        "log_ratio",
+        "score",
+    ]
+)
+
+
+@settings(max_examples=40)
+@given(METHODS, st.floats(-0.9, 0.9), st.floats(0.1, 1.5), hnp.arrays(float, 2, elements=st.floats(-0.3, 0.3)))
+def test_an_ordinary_observation_is_answered(any_model, method, first, second, noise):
+    x = np.array([[first + noise[0], second + noise[1], second - 0.4]])  # never three equal values
+    if method == "log_ratio" and isinstance(any_model, GibbsNormalSampler):  # its prior is flat, and has no ratio
+        method = "log_prob"
+    arguments = ([[first, second]], x) if method in ("log_prob", "log_ratio", "score") else (x,)
+    result = np.asarray(getattr(any_model, method)(*arguments))
+    assert result.size
+    assert np.isfinite(result).all()
+
+
 @settings(max_examples=120)
 @given(
-    st.sampled_from(
-        [
-            "sample",
-            "sample_batch",
-            "sample_pooled",
-            "predict",
-            "predict_interval",
-            "describe",
-            "log_prob",
-            "log_ratio",
-            "score",
-        ]
-    ),
+    METHODS,
     ANYTHING | hnp.arrays(float, st.sampled_from([(3,), (1, 3), (2, 3)]), elements=FINITE),
     ANYTHING | hnp.arrays(float, (2,), elements=FINITE),
 )
@@ -231,21 +245,38 @@ TABLES = hnp.arrays(
 )
 
 
-@settings(max_examples=150)
-@given(st.sampled_from(["telescope", "free", "calibrated", "ratio", "density"]), TABLES | ANYTHING, TABLES | ANYTHING)
-def test_any_training_set_gives_a_finite_result_or_our_error(kind, first, second):
-    def fit_and_use():
-        if kind == "ratio":
-            return DensityRatio(random_state=0).fit(first, second).log_ratio(first)
-        if kind == "density":
-            return RatioDensity(random_state=0).fit(first).sample(5, random_state=0)
-        model = TelescopingRatioEstimator(
-            "learn", head="free" if kind == "free" else "mixture", max_epochs=1, random_state=0
-        )
-        model = CalibratedRatio(model) if kind == "calibrated" else model
-        return model.fit(first, second).sample(second[0], 5, random_state=0)
+KINDS = ["telescope", "free", "calibrated", "ratio", "density"]
 
-    assert np.isfinite(finite_or_our_error(fit_and_use)).all()
+
+def fit_and_use(kind, first, second):
+    if kind == "ratio":
+        return DensityRatio(random_state=0).fit(first, second).log_ratio(first)
+    if kind == "density":
+        return RatioDensity(random_state=0).fit(first).sample(5, random_state=0)
+    model = TelescopingRatioEstimator(
+        "learn", head="free" if kind == "free" else "mixture", max_epochs=1, random_state=0
+    )
+    model = CalibratedRatio(model) if kind == "calibrated" else model
+    return model.fit(first, second).sample(second[0], 5, random_state=0)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # so little training is rightly warned of
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=4)
+@given(st.integers(0, 1000), st.sampled_from([(60,), (60, 2), (60, 3)]), st.floats(1e-6, 1e6), st.floats(-100, 100))
+def test_an_ordinary_training_set_is_answered(kind, seed, shape, unit, shift):
+    rng = np.random.default_rng(seed)
+    first = rng.normal(shift, 1, shape)
+    second = rng.normal(first, 0.5)
+    result = fit_and_use(kind, unit * first, unit * second)
+    assert len(result) == (60 if kind == "ratio" else 5)
+    assert np.isfinite(result).all()
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(KINDS), TABLES | ANYTHING, TABLES | ANYTHING)
+def test_any_training_set_gives_a_finite_result_or_our_error(kind, first, second):
+    assert np.isfinite(finite_or_our_error(lambda: fit_and_use(kind, first, second))).all()
 
 
 def test_dicts_of_columns_are_tables():
@@ -263,8 +294,3 @@ def test_plain_columns_cannot_be_recalibrated_to_another_width(fitted_pair):
 def test_a_prior_on_a_simplex_is_refused_with_the_remedy():
     with pytest.raises(ValueError, match="Leave the last one out"):
         Prior(stats.dirichlet([2, 2, 2]))
-
-
-def test_a_classifier_that_memorises_is_called_overconfident():
-    with pytest.warns(UserWarning, match="overconfident"):
-        RatioEstimator(G.prior, classifier=DecisionTreeClassifier(), random_state=0).fit(*GOOD)

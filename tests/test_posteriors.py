@@ -21,6 +21,10 @@ def test_the_full_stack_finds_the_exact_posterior(name):
     stack.fit(*model.pairs(10_000, seed=0))
     errors = [model.error(stack.sample(x, 10_000, random_state=0), x) for x in model.pairs(6, seed=1)[1]]
     assert np.mean(errors) < 0.15
+    # A local fit's error goes as (simulations nearby)^-½. The most outlying of six observations lies, in the median,
+    # beyond 0.5^(1/6) = 89% of the simulations, where a normal cloud in two dimensions is 0.11 / 0.5 as dense as
+    # at a typical one: twice the error. The draws' own noise, 1.3 / √10,000 sds, is slight beside that.
+    assert max(errors) < 2 * 0.15
 
 
 def test_every_method_agrees_with_the_closed_form(fitted_g):

@@ -13,10 +13,18 @@ from skorch import NeuralNetBinaryClassifier, NeuralNetClassifier
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, Prior, RatioEstimator, TelescopingRatioEstimator
 
 
-def mean_error(estimator, model, n_observations=6):
-    return np.mean(
-        [model.error(estimator.sample(x, 4000, random_state=0), x) for x in model.pairs(n_observations, seed=1)[1]]
-    )
+def assert_accurate(estimator, model, bound, n_observations=6):
+    """The error is below `bound` on average, and not far above it for any one observation.
+
+    A local fit's error goes as (simulations nearby)^-½. At the most outlying of n observations, a normal cloud in two
+    dimensions has, in the median, 1 − 0.5^(1/n) of its peak density, against ½ at a typical one.
+    The draws' own noise, 1.3 / √4,000 sds, is slight beside that.
+    """
+    _, observations = model.pairs(n_observations, seed=1)
+    errors = [model.error(estimator.sample(x, 4000, random_state=0), x) for x in observations]
+    assert np.mean(errors) < bound
+    thinning = 0.5 / (1 - 0.5 ** (1 / n_observations))
+    assert max(errors) < bound * np.sqrt(thinning)
 
 
 @pytest.mark.parametrize(
@@ -27,14 +35,14 @@ def test_the_method_as_published(name, blocks):
     model = ORDINARY[name]
     telescope = TelescopingRatioEstimator(model.prior, head="free", blocks=blocks, random_state=0)
     stack = ChebyshevPosteriorSampler(CalibratedRatio(telescope, method="beta")).fit(*model.pairs(10_000, seed=0))
-    assert mean_error(stack, model) < 0.2
+    assert_accurate(stack, model, 0.2)
 
 
 @pytest.mark.parametrize("name", ["dose response", "normal means"])
 def test_one_classifier_by_chebyshev_and_by_smc(name):
     model = ORDINARY[name]
     estimator = RatioEstimator(model.prior, random_state=0).fit(*model.pairs(10_000, seed=0))
-    assert mean_error(estimator, model) < 0.25
+    assert_accurate(estimator, model, 0.25)
     theta, x = model.pairs(200, seed=1)
     assert estimator.sample(x[0], 2000, random_state=0, return_ess=True)[1] > 1500
     assert estimator.log_ratio(theta, x, per_factor=True).shape == (200, 1)
@@ -56,7 +64,7 @@ def test_a_later_block_of_two_with_the_mixture_head(method):
     telescope = TelescopingRatioEstimator(model.prior, blocks=["floor", ["rate", "height"]], random_state=0)
     estimator = CalibratedRatio(telescope, method=method).fit(*model.pairs(6000, seed=0))
     assert estimator.blocks_ == [["floor"], ["rate", "height"]]
-    assert mean_error(estimator, model, 2) < 0.2
+    assert_accurate(estimator, model, 0.2, n_observations=2)
 
 
 def layers(n_outputs, *last):
