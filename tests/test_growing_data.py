@@ -14,7 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, FailedRunsWarning, Pipeline, TelescopingRatioEstimator
 from sktre.embeddings import SetEmbedding
 from sktre.features import scaling, views
-from sktre.training import batches, fitting
+from sktre.training import batches, inputs
+from sktre.training.examples import Examples
 
 MODEL = ORDINARY["gamma-Poisson"]
 
@@ -22,7 +23,7 @@ MODEL = ORDINARY["gamma-Poisson"]
 def test_a_file_is_never_read_whole_even_with_failed_runs_and_sorted_rows(tmp_path, monkeypatch):
     for module, name in (batches, "_BUFFER_VALUES"), (views, "_SAMPLE_VALUES"), (scaling, "_SAMPLE_VALUES"):
         monkeypatch.setattr(module, name, 2**20)
-    monkeypatch.setattr(fitting, "_CACHED_VALUES", 0)
+    monkeypatch.setattr(inputs, "_CACHED_VALUES", 0)
     theta, rng = np.sort(G.prior.sample(200_000, random_state=0), axis=0), np.random.default_rng(0)
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", float, (len(theta), 150))
     x[:], x[:, :1], x[::100] = np.arange(150), rng.normal(theta, 0.5), np.nan
@@ -38,10 +39,10 @@ def test_a_file_is_never_read_whole_even_with_failed_runs_and_sorted_rows(tmp_pa
 
 def test_buffers_serve_every_row_once_an_epoch(monkeypatch):
     monkeypatch.setattr(batches, "_BUFFER_VALUES", 1000)
-    keys = np.arange(5000)
-    source = batches.Batches(batches.Examples(lambda rows: [rows], 1, [], keys), 3, 64, "cpu", np.random.default_rng(0))
-    served = np.concatenate([batch[0].numpy() for _ in range(2) for batch in source])[:5000]
-    assert np.array_equal(np.sort(served), keys)
+    examples = Examples(lambda rows: {"row": rows}, 1, {}, {}, twins=np.arange(5000))
+    source, _ = batches.split(examples, 3, 64, "cpu", np.random.default_rng(0))
+    served = np.concatenate([batch.inputs["row"].numpy() for _ in range(2) for batch in source])[:5000]
+    assert np.array_equal(np.sort(served), np.arange(5000))
     assert abs(served[:500].mean() - 2500) < 500
 
 

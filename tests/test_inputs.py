@@ -141,10 +141,10 @@ def test_ctrl_c_reaches_the_caller_and_the_earlier_fit_stays(monkeypatch):
     model = stack().fit(THETA, X)
     before = model.log_prob(THETA, X)
 
-    def interrupt(self, loss):
+    def interrupt(self, closure):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(AveragedMuon, "descend", interrupt)
+    monkeypatch.setattr(AveragedMuon, "step", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(THETA, 3 * X)
     assert np.array_equal(model.log_prob(THETA, X), before)

@@ -47,4 +47,4 @@ class RatioEstimator(TrainedEstimator):
         return ...
 
     def _settings(self) -> Settings:
-        return Settings.of(self, is_mixture=False)
+        return Settings.of(self, head="free")

@@ -9,7 +9,6 @@ information that x holds about θ is shared out between the factors, so each tas
 from typing import Any
 
 from sktre._random import Seed
-from sktre.data.validation import check_choice
 from sktre.estimators.trained import TrainedEstimator
 from sktre.training.settings import Settings
 
@@ -102,5 +101,4 @@ class TelescopingRatioEstimator(TrainedEstimator):
         return self.blocks
 
     def _settings(self) -> Settings:
-        check_choice(self.head, ("mixture", "free"), "head")
-        return Settings.of(self, is_mixture=self.head == "mixture")
+        return Settings.of(self, head=self.head)

@@ -50,7 +50,7 @@ def check_continuable(model: Any, prior: Prior | None, theta: Array, x: Any, set
         raise ValueError("warm_start continues sktre's own network, not a classifier. Set warm_start=False.")
     model.schema_.conform(x[:1], "x", type(model).__name__, any_length=model.embedding is not None)
     groups = resolve_blocks(model._blocks(), list(space.names))
-    outputs = 3 * settings.n_components if settings.is_mixture else 1
+    outputs = len(settings.initial_output)
     unchanged = {
         "the prior": _is_same_prior(model, prior, theta),
         "blocks": [[space.names[j] for j in group] for group in groups] == model.blocks_,

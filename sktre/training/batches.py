@@ -1,94 +1,144 @@
-"""Shuffled batches and held-out rows, from data that need not fit in memory."""
+"""Shuffled batches and held-out ones, from data that need not fit in memory.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+Each member of an ensemble holds out its own rows. All members see every batch, and a row's weight is zero for a
+member that must not count it.
+"""
+
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 import torch
 from sklearn.utils import gen_batches
+from torch.utils.data import IterableDataset
 
-from sktre._random import stream
 from sktre.data.validation import Array
-
-Batch = list[torch.Tensor]  # the inputs, the columns that an objective's `targets` made, and who holds the row out
+from sktre.training.examples import Batch, Examples
+from sktre.training.splitting import held_out_mask, subsample
 
 _BUFFER_VALUES = 2**25  # of x in memory at once
 _BLOCKS_PER_BUFFER = 256
 _MOST_HELD_OUT = 10_000
 _ROUND_STEPS = (25, 200)
 _BATCH_PER_ROOT_ROW = 2.7
+_SMALLEST_BATCH = 32
 
 
-@dataclass(frozen=True)
-class Examples:
-    """`inputs(rows)` makes the network's inputs, of `row_values` values a row. Equal `twins` stay together."""
+def split(
+    examples: Examples, n_members: int, max_batch_size: int, device: str, rng: np.random.Generator
+) -> tuple["TrainingBatches", "HeldOutBatches"]:
+    buffer_rows = max(max_batch_size, _BUFFER_VALUES // max(examples.row_values, 1))
+    most = min(_MOST_HELD_OUT, buffer_rows // n_members)
+    is_held_out = held_out_mask(examples.twins, n_members, most)
+    rows = subsample(np.flatnonzero(is_held_out.any(axis=1)), examples.twins, most * n_members)
+    return (
+        TrainingBatches(examples, ~is_held_out, max_batch_size, buffer_rows, device, rng),
+        HeldOutBatches(examples, rows, is_held_out[rows], 2 * max_batch_size, device),
+    )
 
-    inputs: Callable[[Array], list[Array]]
-    row_values: int
-    targets: list[Array]
-    twins: Array
 
+class HeldOutBatches(IterableDataset):
+    """The same batches of `rows` every time. `counts`, `(len(rows), members)`, says which members count each."""
 
-class Batches(torch.utils.data.Dataset):
-    """An endless shuffled stream of batches, handed out a round at a time. A round is what skorch calls an epoch."""
-
-    def __init__(self, examples: Examples, members: int, largest: int, device: str, rng: np.random.Generator) -> None:
-        self.examples, self.device, self.rng = examples, device, rng
-        self.buffer_rows = max(largest, _BUFFER_VALUES // max(examples.row_values, 1))
-        most = min(_MOST_HELD_OUT, self.buffer_rows // members)
-        self.holds_out = _holds_out(examples.twins, members, most)
-        rows = distinct_first(np.flatnonzero(self.holds_out.any(axis=1)), examples.twins, most * members)
-        self.held_out = [self._load(part) for part in np.array_split(rows, 1 + len(rows) // (2 * largest))]
-        self.size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(len(self)), 32, largest))
-        self.per_epoch = max(1, len(self) // self.size)
-        self.per_round = int(np.clip(self.per_epoch, *_ROUND_STEPS))
-        self._stream = self._endless()
+    def __init__(self, examples: Examples, rows: Array, counts: Array, batch_size: int, device: str) -> None:
+        weight = _weight(counts)
+        self.n_rows = len(rows)
+        self.batch_size = batch_size
+        self.augment = examples.augment
+        self.batches = [
+            _load(examples, rows[part], weight[part], device) for part in gen_batches(len(rows), batch_size)
+        ]
 
     def __len__(self) -> int:
-        return len(self.examples.twins)
+        return self.n_rows
 
     def __iter__(self) -> Iterator[Batch]:
-        return islice(self._stream, self.per_round)
-
-    def _load(self, rows: Array) -> Batch:
-        columns = [*self.examples.inputs(rows), *(column[rows] for column in (*self.examples.targets, self.holds_out))]
-        return [torch.from_numpy(column.astype(np.float32, copy=False)).to(self.device) for column in columns]
-
-    def _endless(self) -> Iterator[Batch]:
-        rows = np.arange(len(self))
-        if len(rows) <= self.buffer_rows:
-            everything = self._load(rows)
-            while True:
-                yield from self._shuffled(everything)
-        # A disk reads runs of rows quickly, and a buffer of many runs is still well mixed.
-        blocks = list(gen_batches(len(rows), max(1, self.buffer_rows // _BLOCKS_PER_BUFFER)))
-        while True:
-            for chosen in np.array_split(self.rng.permutation(len(blocks)), 1 + len(rows) // self.buffer_rows):
-                yield from self._shuffled(self._load(np.concatenate([rows[blocks[k]] for k in np.sort(chosen)])))
-
-    def _shuffled(self, columns: Batch) -> Iterator[Batch]:
-        order = torch.from_numpy(self.rng.permutation(len(columns[0]))).to(self.device)
-        for rows in order.tensor_split(max(1, len(order) // self.size)):
-            yield [column.index_select(0, rows) for column in columns]
+        return (self.augment(batch, False) for batch in self.batches)
 
 
-def _holds_out(twins: Array, members: int, most: int) -> Array:
-    """The tenth of the groups of twins, up to `most`, that each member is not trained on: `(n, members)`.
+class TrainingBatches(IterableDataset):
+    """An endless shuffled stream of batches, handed out a round at a time.
 
-    It goes by a group's label, which is a position, so that a row stays held out when more are appended.
+    A round is what skorch calls an epoch. It is one pass over the rows, unless that takes very few or very many steps.
     """
-    labels, groups = np.unique(twins, return_inverse=True)
-    if len(labels) < 2:
-        raise ValueError("All simulations share one theta, so nothing can be learned. Draw theta from the prior.")
-    lots = stream(0, "held out").random(labels[-1] + 1)[labels]
-    lots = (lots[:, None] + np.arange(members) / members) % 1
-    count = min(max(len(labels) // 10, 3), max(len(labels) // 3, 1), most)
-    return (lots < np.partition(lots, count, axis=0)[count])[groups]
+
+    def __init__(
+        self,
+        examples: Examples,
+        counts: Array,
+        max_batch_size: int,
+        buffer_rows: int,
+        device: str,
+        rng: np.random.Generator,
+    ) -> None:
+        n = len(counts)
+        self.batch_size = int(np.clip(_BATCH_PER_ROOT_ROW * np.sqrt(n), _SMALLEST_BATCH, max_batch_size))
+        self.steps_per_pass = max(1, n // self.batch_size)
+        self.steps_per_round = int(np.clip(self.steps_per_pass, *_ROUND_STEPS))
+        self._stream = (
+            batch
+            for buffer in _buffers(examples, _weight(counts), buffer_rows, device, rng)
+            for chunk in _shuffled(buffer, self.batch_size * max(1, 4 * max_batch_size // self.batch_size), rng)
+            for batch in _pieces(examples.augment(chunk, True), self.batch_size)
+        )
+
+    def __len__(self) -> int:
+        return self.steps_per_round * self.batch_size
+
+    def __iter__(self) -> Iterator[Batch]:
+        return islice(self._stream, self.steps_per_round)
 
 
-def distinct_first(rows: Array, twins: Array, most: int) -> Array:
-    """A random `most` of `rows`, in order, from as many groups of twins as possible."""
-    priority = stream(0, "subsample").random(len(rows))
-    priority[np.unique(twins[rows], return_index=True)[1]] -= 1
-    return rows[np.sort(np.argsort(priority)[:most])]
+def _weight(counts: Array) -> Array:
+    """Weights under which a row's sum over the members is, on average, one member's loss."""
+    return (counts / counts.sum(axis=1).mean()).astype(np.float32)
+
+
+def _load(examples: Examples, rows: Array, weight: Array, device: str) -> Batch:
+    def tensors(columns: dict[str, Array]) -> dict[str, torch.Tensor]:
+        return {
+            name: torch.as_tensor(values.astype(np.float32, copy=False), device=device)
+            for name, values in columns.items()
+        }
+
+    inputs = {name: values[rows] for name, values in examples.inputs.items()}
+    targets = {name: values[rows] for name, values in examples.targets.items()}
+    return Batch(tensors(inputs | examples.read(rows)), tensors(targets | {"weight": weight}))
+
+
+def _buffers(
+    examples: Examples, weight: Array, buffer_rows: int, device: str, rng: np.random.Generator
+) -> Iterator[Batch]:
+    """Without end, as many rows as memory holds, and every row once in each pass."""
+    rows = np.arange(len(weight))
+    if len(rows) <= buffer_rows:
+        everything = _load(examples, rows, weight, device)
+        while True:
+            yield everything
+    # A disk reads runs of rows quickly, and a buffer of many runs is still well mixed.
+    blocks = list(gen_batches(len(rows), max(1, buffer_rows // _BLOCKS_PER_BUFFER)))
+    while True:
+        for chosen in np.array_split(rng.permutation(len(blocks)), 1 + len(rows) // buffer_rows):
+            buffered = np.concatenate([rows[blocks[k]] for k in np.sort(chosen)])
+            yield _load(examples, buffered, weight[buffered], device)
+
+
+def _shuffled(buffer: Batch, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+    """Chunks of about `size` rows. Picking and augmenting several batches at once saves calls of torch."""
+    weight = buffer.targets["weight"]
+    order = torch.as_tensor(rng.permutation(len(weight)), device=weight.device)
+    for rows in order.tensor_split(-(-len(order) // size)):
+        inputs = {name: values.index_select(0, rows) for name, values in buffer.inputs.items()}
+        targets = {name: values.index_select(0, rows) for name, values in buffer.targets.items()}
+        yield Batch(inputs, targets)
+
+
+def _pieces(chunk: Batch, size: int) -> Iterator[Batch]:
+    """Equal batches of about `size` rows."""
+    count = max(1, round(len(chunk.targets["weight"]) / size))
+
+    def cut(columns: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
+        pieces = {name: values.tensor_split(count) for name, values in columns.items()}
+        return [{name: pieces[name][k] for name in columns} for k in range(count)]
+
+    return map(Batch, cut(chunk.inputs), cut(chunk.targets))

@@ -1,0 +1,63 @@
+"""The network as a torch module, by itself or behind an embedding."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from sktre.factors import network
+from sktre.features.embedding import Embedded
+
+
+class Network(nn.Module):
+    """`sktre.factors.network`, with its weights as parameters. A head never sees the context that it begins blind to.
+
+    features  (n, p)
+    context   (n, c) for all heads, or (n, heads, c, m) with m candidates a row for the heads of a single member
+    outputs   (heads, members, outputs, n·m)
+    """
+
+    visible: Tensor
+
+    def __init__(self, weights: network.Weights) -> None:
+        super().__init__()
+        self.n_members = len(weights["input"])
+        self.weights = {name: nn.Parameter(torch.tensor(array, dtype=torch.float32)) for name, array in weights.items()}
+        for name, weight in self.weights.items():
+            self.register_parameter(name, weight)
+        self.register_buffer("visible", (self.weights["head_context"] != 0).float(), persistent=False)
+
+    def forward(self, features: Tensor, context: Tensor) -> Tensor:
+        weights = self.weights | {"head_context": self.weights["head_context"] * self.visible}
+        context = context.T if context.ndim == 2 else context.permute(1, 2, 0, 3).flatten(2)
+        entry = network.head_entry(weights, network.trunk(weights, features.T))
+        return network.head(weights, entry, context).unflatten(0, (-1, self.n_members))
+
+    def arrays(self) -> network.Weights:
+        return {name: weight.detach().cpu().numpy().copy() for name, weight in self.weights.items()}
+
+
+class EmbeddedNetwork(nn.Module):
+    """Takes padded rows and their lengths in place of features."""
+
+    def __init__(self, embedded: Embedded, network: Network) -> None:
+        super().__init__()
+        self.embedded = embedded
+        self.embedding = embedded.module
+        self.network = network
+        self.frozen = [part for part in self.embedding.modules() if _is_frozen(part)]
+
+    def forward(self, values: Tensor, lengths: Tensor, context: Tensor) -> Tensor:
+        return self.network(self.embedded.forward(values, lengths), context)
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen part keeps its batch statistics too, and drops nothing out."""
+        super().train(mode)
+        for part in self.frozen:
+            part.eval()
+        return self
+
+
+def _is_frozen(module: nn.Module) -> bool:
+    """Whether it has parameters, and none of them is trained."""
+    return {weight.requires_grad for weight in module.parameters()} == {False}
