@@ -144,9 +144,10 @@ def test_a_freezer_stops_the_weights_that_it_names():
 
 
 def test_a_checkpoint_holds_the_weights_that_were_judged(tmp_path):
-    model = fit(callbacks.Checkpoint(dirname=str(tmp_path), f_pickle="net.pkl", load_best=True))
+    recorder = Recorder()
+    model = fit(callbacks.Checkpoint(dirname=str(tmp_path), f_pickle="net.pkl", load_best=True), recorder)
     assert same(torch.load(tmp_path / "params.pt"), model.factors_.weights)
-    assert same(fit().factors_.weights, model.factors_.weights)
+    assert same(recorder.weights_[1 + model.history_["valid_loss"].argmin()], model.factors_.weights)
     assert same(pickle.loads((tmp_path / "net.pkl").read_bytes()).module_.arrays(), model.factors_.weights)
 
 

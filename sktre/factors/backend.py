@@ -40,9 +40,9 @@ def is_usable_gpu(device: Any) -> bool:
 
 
 def affine(weight: Tensor, h: Tensor, bias: Tensor) -> Tensor:
-    """`weight @ h + bias` for a stack of matrices."""
+    """`weight @ h + bias` for a stack of matrices. `h` is a stack too, or one matrix for all."""
     if not isinstance(h, np.ndarray):
-        return bias.baddbmm(weight, h)
+        return bias.baddbmm(weight, h if h.ndim == 3 else h.expand(len(weight), -1, -1))
     result = weight @ h
     result += bias
     return result

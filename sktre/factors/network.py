@@ -45,11 +45,12 @@ def initial_weights(
 
 def trunk(weights: Weights, x: Tensor) -> Tensor:
     """The code of `x`, `(features, n)`: `(members, width, n)`."""
-    h = weights["input"] @ x + weights["input_bias"]
+    h = affine(weights["input"], x, weights["input_bias"])
     for block in range(TRUNK_BLOCKS):
         inner = silu(affine(weights[f"trunk_{block}_in_square"], h, weights[f"trunk_{block}_bias"]))
         h = affine(weights[f"trunk_{block}_out_square"], inner, h)
-        h = h * (1 + 0.25 * (h * h).mean(1, keepdims=True)) ** -0.5  # bounded, however strange x is
+        sum_of_squares = (h * h).sum(1, keepdims=True)
+        h = h * (1 + sum_of_squares * (0.25 / h.shape[1])) ** -0.5  # bounded, however strange x is
     return h
 
 
@@ -61,8 +62,12 @@ def head_entry(weights: Weights, code: Tensor) -> Tensor:
 
 def head(weights: Weights, entry: Tensor, context: Tensor) -> Tensor:
     """The outputs for `context`, whose m columns per column of `entry` are adjacent: `(heads, outputs, n·m)`."""
-    h = weights["head_context"] @ context
-    h = silu((h.reshape(*entry.shape, -1) + entry[..., None]).reshape(h.shape))
+    if context.shape[-1] == entry.shape[-1]:  # m = 1 takes a single product
+        h = affine(weights["head_context"], context, entry)
+    else:
+        h = weights["head_context"] @ context
+        h = (h.reshape(*entry.shape, -1) + entry[..., None]).reshape(h.shape)
+    h = silu(h)
     for layer in range(HEAD_LAYERS):
         h = h + silu(affine(weights[f"head_{layer}_square"], h, weights[f"head_{layer}_bias"]))
     return affine(weights["head_output"], h, weights["head_output_bias"])
