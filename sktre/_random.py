@@ -1,5 +1,6 @@
 """Random streams that are reproducible, independent between components, and never global."""
 
+import random
 import sys
 import threading
 import zlib
@@ -7,11 +8,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
+from sklearn.utils import check_random_state
 
 Seed = int | np.random.Generator | np.random.RandomState | None
+
+GLOBAL_NUMPY = check_random_state(None)
+GLOBAL_PYTHON = random.seed.__self__  # type: ignore[attr-defined]
 
 _GLOBAL_LOCK = threading.RLock()
 
@@ -31,6 +37,12 @@ def stream(random_state: Seed, purpose: str, *keys: int) -> np.random.Generator:
     """A generator salted by `purpose`, because users pass the same seed to everything."""
     spawn_key = (zlib.crc32(purpose.encode()), *keys)
     return np.random.default_rng(np.random.SeedSequence(entropy(random_state), spawn_key=spawn_key))
+
+
+def is_scipy_law(value: Any) -> bool:
+    """Whether `value` is one of SciPy's classic distributions, which keep a generator as `random_state`."""
+    holder = getattr(type(value), "random_state", None)
+    return isinstance(holder, property) and holder.fget.__module__.startswith("scipy.stats")
 
 
 @contextmanager

@@ -110,5 +110,6 @@ def summarise(steps: list[Any], x: Any) -> tuple[Schema, Any]:
 
 
 def simulate_through(simulator: BaseSimulator, theta: Any, steps: list[Any]) -> tuple[Schema, Any]:
-    schemas, chunks = zip(*simulator._chunks(theta, simulator.random_state, partial(summarise, steps)), strict=True)
+    theta = as_theta(theta) if simulator.parameter_names is None else theta
+    schemas, chunks = zip(*simulator.chunks(theta, simulator.random_state, partial(summarise, steps)), strict=True)
     return reduce(Schema.merge, schemas), join_rows(chunks)

@@ -3,6 +3,7 @@ import pickle
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from known_posteriors import noisy
 
@@ -55,3 +56,12 @@ def test_progress_shows_in_a_terminal_and_a_notebook_but_not_in_a_log(monkeypatc
     monkeypatch.setattr(_progress, "DELAY_SECONDS", 0)
     Simulator(noisy(1)).simulate(np.zeros(10))
     assert ("Simulating" in stream.getvalue()) == shown
+
+
+@pytest.mark.parametrize("container", [dict, pd.DataFrame])
+def test_a_table_is_matched_by_name_or_refused(container):
+    table = container({"b": [2.0], "a": [1.0]})
+    assert Simulator(lambda theta, rng: theta, names=["a", "b"]).transform(table).tolist() == [[1, 2]]
+    assert Simulator(lambda theta, rng: theta).transform(container({"a": [1.0]})).tolist() == [[1]]
+    with pytest.raises(ValueError, match=r"names=prior\.names.*array.*Pipeline"):
+        Simulator(lambda theta, rng: theta).transform(table)

@@ -6,6 +6,7 @@ import sys
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from known_posteriors import G
@@ -13,6 +14,7 @@ from scipy import stats
 from sklearn.preprocessing import FunctionTransformer
 
 from sktre import CalibratedRatio, Pipeline, Simulator, TelescopingRatioEstimator
+from sktre.simulation.cache import remembered
 from sktre.simulation.fingerprint import fingerprint
 from sktre.trawl import TrawlSimulator
 
@@ -126,3 +128,55 @@ def test_a_new_process_resumes_but_not_after_an_imported_helper_changed(tmp_path
         (tmp_path / "tools/helper.py").write_text(f"def shift(theta): return theta + {shift}")
         printed.append(subprocess.check_output([sys.executable, "-B", "run.py"], cwd=tmp_path, text=True).split())
     assert printed == [["simulated", "1.0"], ["1.0"], ["simulated", "2.0"]]
+
+
+FIT = """
+import numpy as np, pandas as pd, pathlib, torch
+from scipy import stats
+from sklearn.base import clone
+from sklearn.preprocessing import FunctionTransformer
+from sktre import Pipeline, Prior, TelescopingRatioEstimator
+from sktre.data.rows import pick_rows
+from sktre.simulation.cache import remembered
+
+def fit(model, theta, x):
+    print("fitted")
+    return model.fit(theta, x)
+
+rng = np.random.default_rng(0)
+theta = pd.DataFrame({"a": rng.normal(size=300)})
+np.save("x.npy", rng.normal(theta))
+x = np.load("x.npy", mmap_mode="r")
+double = lambda x: 2 * x
+for prior, rows in (
+    (Prior({"a": stats.norm()}), pick_rows(x, np.arange(300))),
+    (torch.distributions.Normal(torch.zeros(1), torch.ones(1)), x),
+):
+    last = TelescopingRatioEstimator(prior, random_state=0)
+    model = clone(Pipeline([("double", FunctionTransformer(double)), ("last", last)]))
+    model = remembered(pathlib.Path("cache"), fit, model, theta, rows)
+    assert model["double"].func is double
+    print(model.predict([[1.0]]).item())
+"""
+
+
+def test_a_new_process_is_served_a_remembered_fit(tmp_path):
+    first, second = (subprocess.check_output([sys.executable, "-c", FIT], cwd=tmp_path, text=True) for _ in range(2))
+    assert first.split()[::2] == ["fitted", "fitted"]
+    assert second.split() == first.split()[1::2]
+
+
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (np.random.RandomState, lambda generator: generator.normal()),
+        (lambda n: stats.Normal(mu=n, sigma=2), lambda law: law.mean()),
+        (lambda n: np.ma.masked_equal([1, 2], n), lambda array: array.sum()),
+        (lambda n: pd.DataFrame({f"a{n}": [0]}), lambda table: table.columns[0]),
+        (lambda n: pd.DataFrame({"a": [f"b{n}"]}, dtype="category"), lambda table: table.iloc[0, 0]),
+        (lambda n: torch.nn.Linear(1, 1).requires_grad_(n == 1), lambda layer: layer.weight.requires_grad),
+    ],
+)
+def test_a_changed_argument_is_never_served(tmp_path, make, read):
+    for n in 1, 2:
+        assert remembered(tmp_path, read, make(n)) == read(make(n))

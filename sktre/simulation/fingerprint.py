@@ -1,19 +1,12 @@
-"""A hash of all that a function's result can depend on, so that a cache never serves a changed simulator.
+"""A hash of all that a function's result can depend on in memory, so that a cache never serves a changed one.
 
-joblib looks at a function's own source only. This follows its closure, its defaults, the globals and modules that
-it names, and the classes of its objects, as far as the installed libraries, which count by their files' dates.
-It cannot see the files that a function reads.
+joblib looks at a function's own source only. This follows all that the function refers to, and the classes of its
+objects, as far as the installed libraries, which count by their files' dates.
 """
 
-import dis
 import inspect
-import site
-import sys
-import sysconfig
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
@@ -22,42 +15,50 @@ import joblib
 import numpy as np
 import pandas as pd
 
-_INSTALLED = (
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
-_BOOKKEEPING = {"__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+from sktre._random import GLOBAL_NUMPY, GLOBAL_PYTHON, is_scipy_law
+from sktre.simulation.code import Definition, library_of, package_name, references
+
+_Seen = dict[int, tuple[Any, str]]  # by id; holding the value keeps a temporary's id from being used again
 
 
 def fingerprint(value: Any) -> str:
-    return joblib.hash(_described(value, {}))
+    return definitions(value)[0]
 
 
-def _described(value: Any, seen: dict[int, tuple[Any, str]]) -> str:
+def definitions(value: Any) -> tuple[str, dict[str, Any]]:
+    """The fingerprint of `value`, and the user's functions and classes in it, under labels that any process shares."""
+    seen: _Seen = {}
+    key = joblib.hash(_described(value, seen))
+    return key, {
+        f"{part.__qualname__} {digest}": part
+        for part, digest in seen.values()
+        if isinstance(part, FunctionType | type) and library_of(part) is None
+    }
+
+
+def _described(value: Any, seen: _Seen) -> str:
     if value is None or isinstance(value, int | float | complex | str | bytes):
         return repr(value)
+    if value is GLOBAL_NUMPY or value is GLOBAL_PYTHON:  # whose states differ in every process
+        return "global generator"
+    if is_scipy_law(value):  # it holds NumPy's global generator, or a copy of that
+        seen[id(value.random_state)] = value.random_state, "global generator"
     if id(value) not in seen:
-        seen[id(value)] = value, "itself"  # the reference keeps a temporary's id from being used again
+        seen[id(value)] = value, "itself"
         parts = [_described(part, seen) for part in _parts(value)]
         seen[id(value)] = value, joblib.hash(sorted(parts) if isinstance(value, set | frozenset) else parts)
     return seen[id(value)][1]
 
 
 def _parts(value: Any) -> Iterator[Any]:
-    if isinstance(value, ModuleType | FunctionType | type) and (stamp := _installed_stamp(value)):
-        yield from (stamp, getattr(value, "__qualname__", ""))
-        yield from _closure(value) if isinstance(value, FunctionType) else ()  # a decorator's holds the user's function
-    elif isinstance(value, FunctionType):
-        yield from (value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), *_closure(value))
-        yield from _named(value.__code__, value.__globals__)
+    if isinstance(value, Definition):
+        library = library_of(value)
+        if library is not None:
+            yield from (library.__name__, _date(library), getattr(value, "__qualname__", ""))
+        yield from references(value)
     elif isinstance(value, CodeType):
         yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable)
         yield from (value.co_argcount, value.co_kwonlyargcount, value.co_flags)
-    elif isinstance(value, ModuleType):
-        yield {name: member for name, member in vars(value).items() if not name.startswith("__")}
-    elif isinstance(value, type):
-        yield from (value.__bases__, {name: member for name, member in vars(value).items() if name not in _BOOKKEEPING})
     else:
         yield type(value)
         yield from _state(value)
@@ -68,10 +69,16 @@ def _state(value: Any) -> Iterator[Any]:
         yield from (part for item in value.items() for part in item)
     elif type(value) in (list, tuple, set, frozenset):
         yield from value
-    elif isinstance(value, np.ndarray | pd.DataFrame | pd.Series | np.generic):
-        yield joblib.hash(value, coerce_mmap=True)
-    elif hasattr(value, "detach"):
-        yield np.asarray(value.detach().cpu())
+    elif np.ma.isMaskedArray(value):
+        yield from (np.asarray(value.data), np.ma.getmaskarray(value), value.fill_value)
+    elif isinstance(value, np.ndarray | np.generic):
+        yield (value.shape, value.tolist()) if value.dtype.hasobject else joblib.hash(value, coerce_mmap=True)
+    elif isinstance(value, pd.DataFrame):
+        yield from (value.columns, value.index, *(column for _, column in value.items()))
+    elif isinstance(value, pd.Series):
+        yield from (value.name, value.index, value.dtype, value.to_numpy())
+    elif hasattr(type(value), "detach") and hasattr(type(value), "cpu"):
+        yield from _tensor(value)
     elif isinstance(value, property):
         yield value.fget
     elif inspect.ismethod(value):
@@ -79,8 +86,8 @@ def _state(value: Any) -> Iterator[Any]:
     elif "__wrapped__" in dir(value):
         yield value.__wrapped__
         # A compiler's or a cache's own state changes by itself; a user's wrapper holds settings.
-        yield None if _installed_stamp(type(value)) else getattr(value, "__dict__", None)
-    elif not isinstance(value, np.random.RandomState):  # SciPy's distributions hold copies of the global one
+        yield None if library_of(type(value)) else getattr(value, "__dict__", None)
+    else:
         try:
             reduced = value.__reduce_ex__(4)
         except Exception:  # a lock or a connection, which refuse in many ways
@@ -88,49 +95,20 @@ def _state(value: Any) -> Iterator[Any]:
         yield reduced if isinstance(reduced, str) else [list(p) if isinstance(p, Iterator) else p for p in reduced]
 
 
-def _closure(function: FunctionType) -> Iterator[Any]:
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not assigned yet
-            yield cell.cell_contents
+def _tensor(tensor: Any) -> Iterator[Any]:
+    yield from (str(tensor.dtype), tensor.requires_grad)
+    if not hasattr(tensor, "materialize"):  # a lazy layer has no values yet
+        values = tensor.detach().cpu().to_dense()
+        yield (values.double() if values.is_floating_point() else values).numpy()
 
 
-def _named(code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
-    """The globals that `code` reads and the modules that it imports, in its inner functions too."""
-    package = ""
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield namespace.get(instruction.argval)
-        elif instruction.opname == "IMPORT_NAME":
-            yield _imported(package := instruction.argval, namespace)
-        elif instruction.opname == "IMPORT_FROM":
-            yield _imported(f"{package}.{instruction.argval}".lstrip("."), namespace)
-        elif isinstance(instruction.argval, CodeType):
-            yield from _named(instruction.argval, namespace)
-
-
-def _imported(name: str, namespace: dict[str, Any]) -> list[ModuleType]:
-    """What `name` may stand for, as an absolute import or a relative one."""
-    modules = []
-    for dots in range(3):
-        with suppress(ImportError, TypeError, ValueError):
-            modules.append(import_module("." * dots + name, namespace.get("__package__")))
-    return modules
-
-
-def _installed_stamp(value: Any) -> str | None:
-    """The name and date of the module that defines `value`, unless that is the user's own code."""
-    name = value.__globals__.get("__name__") if isinstance(value, FunctionType) else getattr(value, "__module__", None)
-    module = value if isinstance(value, ModuleType) else sys.modules.get(str(name))
-    if module is None or module.__name__ == "__main__":
-        return None
-    if (file := getattr(module, "__file__", None)) is None:
-        return None if hasattr(module, "__path__") else module.__name__
-    if module.__name__.partition(".")[0] == "sktre":  # whose classes name the module that exports them
-        return f"{module.__name__} {_own_date()}"
-    is_installed = any(map(Path(file).is_relative_to, _INSTALLED))
-    return f"{module.__name__} {Path(file).stat().st_mtime_ns}" if is_installed else None
+def _date(library: ModuleType) -> int | None:
+    if package_name(library) == "sktre":  # whose classes name the module that exports them
+        return _own_date()
+    file = getattr(library, "__file__", None)
+    return None if file is None else Path(file).stat().st_mtime_ns
 
 
 @cache
 def _own_date() -> int:
-    return max(path.stat().st_mtime_ns for path in Path(__file__).parent.rglob("*.py"))
+    return max(path.stat().st_mtime_ns for path in Path(__file__).parents[1].rglob("*.py"))

@@ -6,7 +6,7 @@ bits do not depend on the number of workers, and the folds of a search do not re
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
@@ -22,7 +22,7 @@ from sktre._progress import progress_bar
 from sktre._random import Seed, entropy, stream
 from sktre._saving import Saved
 from sktre.data.rows import join_rows
-from sktre.data.validation import Array, as_numbers, as_rows, as_theta
+from sktre.data.validation import Array, as_numbers, as_rows, as_table, as_theta, brief, column_names
 from sktre.simulation.fingerprint import fingerprint
 from sktre.simulation.functions import preserve, revive
 
@@ -46,7 +46,7 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
 
     def transform(self, theta: Any) -> Any:
         """Simulate one row of data per row of `theta`. The same seed and `theta` give the same data."""
-        return join_rows(list(self._chunks(theta, self.random_state)))
+        return join_rows(list(self.chunks(theta, self.random_state)))
 
     def simulate(self, theta: Any, random_state: Seed = None) -> Any:
         """Simulate one row of data per row of `theta`, with fresh noise on every call.
@@ -54,15 +54,15 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
         Pass `random_state` to repeat a call. Without it, a seeded simulator repeats its sequence of calls.
         """
         if random_state is not None or self.random_state is None:
-            return join_rows(list(self._chunks(theta, random_state)))
+            return join_rows(list(self.chunks(theta, random_state)))
         self._n_calls = call = self._n_calls + 1
         try:
-            return join_rows(list(self._chunks(theta, stream(self.random_state, "call", call))))
+            return join_rows(list(self.chunks(theta, stream(self.random_state, "call", call))))
         except BaseException:
             self._n_calls -= self._n_calls == call  # so that the next call takes this one up again
             raise
 
-    def _chunks(self, theta: Any, seed: Seed, then: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+    def chunks(self, theta: Any, seed: Seed, then: Callable[[Any], Any] | None = None) -> Iterator[Any]:
         """The simulated chunks in order, each passed through `then` by the worker that made it."""
         theta, size = self._check_theta(theta), self._chunk_rows()
         starts = range(0, len(theta), size)
@@ -153,6 +153,9 @@ class Simulator(BaseSimulator):
     function : callable
         `function(theta, rng)`, which takes all its noise from the NumPy generator `rng`.
         A run that fails should return NaN.
+    names : list of str, optional
+        The parameters, in the order in which `function` takes them, such as `prior.names`. A table of θ is matched
+        to them by name. Without them it is refused, except in a Pipeline, which puts it in the prior's order.
     vectorized : bool, default=True
         Whether `function` maps `(n, d)` parameters to `n` rows of data, or `(d,)` to one row.
     n_jobs : int, optional
@@ -173,20 +176,44 @@ class Simulator(BaseSimulator):
 
     __module__ = "sktre"
 
+    names: Sequence[str] | None = None  # as in a simulator that was saved without them
+
     def __init__(
         self,
         function: Callable[[Array, np.random.Generator], Any],
         *,
+        names: Sequence[str] | None = None,
         vectorized: bool = True,
         n_jobs: int | None = None,
         memory: Any = None,
         random_state: Seed = None,
     ) -> None:
         self.function = function
+        self.names = names
         self.vectorized = vectorized
         self.n_jobs = n_jobs
         self.memory = memory
         self.random_state = random_state
+
+    @property
+    def parameter_names(self) -> list[str] | None:
+        """The columns of θ, if `names` gives them."""
+        if self.names is None:
+            return None
+        names = list(self.names)
+        if isinstance(self.names, str) or not all(isinstance(n, str) for n in names) or len(set(names)) < len(names):
+            raise ValueError(f"names must be a list of distinct strings; got {self.names!r}.")
+        return names
+
+    def _check_theta(self, theta: Any) -> Array:
+        labels = column_names(as_table(theta)) or []
+        if self.names is None and len(labels) > 1:
+            raise ValueError(
+                f"theta has the columns {brief(labels)}, but the simulator does not know in which order its function "
+                "takes them. Pass Simulator(function, names=prior.names), or theta as an array in that order, "
+                "or put the simulator in a Pipeline."
+            )
+        return super()._check_theta(as_table(theta))
 
     def _chunk_rows(self) -> int:
         return 256 if self.vectorized else 16

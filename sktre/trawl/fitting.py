@@ -67,7 +67,7 @@ def fit_trawl(
     simulator = TrawlSimulator(
         acf, marginal, len(values), time_step=time_step, gaps=gaps, n_jobs=n_jobs, random_state=seed
     )
-    simulator._check_settings()
+    simulator.check_settings()
     _check_support(marginal, seen)
 
     glance, names = _glance(values, time_step), simulator.parameter_names

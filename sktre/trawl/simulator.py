@@ -126,7 +126,8 @@ class TrawlSimulator(BaseSimulator):
             raise ValueError(f"length must be a number or a (shortest, longest) pair; got {self.length!r}.")
         return lengths[0], lengths[1]
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
+        """Refuse settings that cannot be simulated."""
         check_choice(self.method, _ALGORITHMS, "method")
         shortest, longest = self._lengths()
         if not isinstance(self.time_step, Real) or not 0 < float(self.time_step) < np.inf:
@@ -142,7 +143,7 @@ class TrawlSimulator(BaseSimulator):
         check_size(longest, f"A series of length {longest:,}")
 
     def _check_theta(self, theta: Any) -> Array:
-        self._check_settings()
+        self.check_settings()
         theta = super()._check_theta(theta)
         for (name, (low, high)), column in zip(self._bounds().items(), theta.T, strict=True):
             if (invalid := (column < low) | (column > high)).any():
