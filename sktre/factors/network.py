@@ -57,7 +57,8 @@ def trunk(weights: Weights, x: Tensor) -> Tensor:
 def head_entry(weights: Weights, code: Tensor) -> Tensor:
     """What x contributes to the heads' first layer, which is computed once however many θ follow."""
     n_heads = len(weights["head_entry_square"]) // len(code)
-    return affine(weights["head_entry_square"], namespace(code).tile(code, (n_heads, 1, 1)), weights["head_entry_bias"])
+    copies = namespace(code).broadcast_to(code, (n_heads, *code.shape)).reshape(n_heads * len(code), *code.shape[1:])
+    return affine(weights["head_entry_square"], copies, weights["head_entry_bias"])
 
 
 def head(weights: Weights, entry: Tensor, context: Tensor) -> Tensor:

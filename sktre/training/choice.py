@@ -30,7 +30,7 @@ def fit_factors(
     """
     twins = np.arange(len(z)) if twins is None else twins
     if classifier is not None:
-        return ClassifierFactors.fit(classifier, space, z, x, scaler, rng), {}
+        return ClassifierFactors.fit(classifier, space, z, x, scaler, rng, twins=twins), {}
     from sktre.training.fitting import continue_factors, train_factors
 
     if earlier is not None:
