@@ -11,6 +11,7 @@ import pytest
 import torch
 from known_posteriors import G
 from sklearn.base import clone
+from skorch.callbacks import Callback
 
 from sktre import DensityRatio, TelescopingRatioEstimator
 from sktre.embeddings import SetEmbedding
@@ -60,21 +61,27 @@ def test_a_module_built_in_that_mode_is_trained(state):
     assert np.corrcoef(model.predict(X)[:, 0], X.mean(axis=1))[0, 1] > 0.9
 
 
-def test_fits_in_threads_leave_new_threads_their_count():
-    def count_in_a_new_thread():
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(torch.get_num_threads).result()
+def test_a_fit_takes_one_thread_and_leaves_new_threads_their_count():
+    """A thread that began during a fit would keep a count of one, and pass it on after a fit of its own."""
+    counts = set()
 
+    def in_a_new_thread(function):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(function).result()
+
+    class Count(Callback):
+        def on_epoch_end(self, net, **unused):
+            counts.add((torch.get_num_threads(), in_a_new_thread(torch.get_num_threads)))
+
+    model = TelescopingRatioEstimator(G.prior, random_state=0)
+    model.callbacks = [Count()]
     before = torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        with ThreadPoolExecutor(2) as pool:
-            short = pool.submit(fit)
-            long = pool.submit(TelescopingRatioEstimator(G.prior, random_state=0).fit, *G.pairs(5000, seed=0))
-            short.result()
-            assert count_in_a_new_thread() == 3
-            long.result()
-        assert count_in_a_new_thread() == 3
+        in_a_new_thread(lambda: model.fit(THETA, X))
+        model.fit(THETA, X)
+        assert counts == {(1, 3)}
+        assert torch.get_num_threads() == in_a_new_thread(torch.get_num_threads) == 3
     finally:
         torch.set_num_threads(before)
 
