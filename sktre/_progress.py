@@ -11,11 +11,12 @@ def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
     """A bar that appears after a few seconds, and never in a log file or a pipe."""
     # A notebook's stream is no terminal, but it does redraw a line.
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    in_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()  # under pythonw there is no stream
     return tqdm(
         desc=description,
         total=total,
         unit=f" {unit}",
         delay=DELAY_SECONDS,
         leave=False,
-        disable=False if in_notebook else None,
+        disable=not (in_notebook or in_terminal),
     )

@@ -2,7 +2,6 @@
 
 import random
 import sys
-import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,12 +13,13 @@ import numpy as np
 from scipy.stats import qmc
 from sklearn.utils import check_random_state
 
+from sktre._turns import Turns
+
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 GLOBAL_NUMPY = check_random_state(None)
 GLOBAL_PYTHON = random.seed.__self__  # type: ignore[attr-defined]
-
-_GLOBAL_LOCK = threading.RLock()
+GLOBAL_TURNS = Turns()  # whoever seeds a generator that other threads can reach needs a turn
 
 
 def entropy(random_state: Seed) -> int:
@@ -48,7 +48,7 @@ def is_scipy_law(value: Any) -> bool:
 @contextmanager
 def isolated_global_generators(seed: int) -> Iterator[None]:
     """Seed the global generators for a user's code that draws from them, then put them back."""
-    with _GLOBAL_LOCK, ExitStack() as restore:
+    with GLOBAL_TURNS.alone(), ExitStack() as restore:
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         np.random.seed(seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):

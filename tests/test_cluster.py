@@ -1,7 +1,6 @@
 """Simulations and searches on a real Dask cluster of two worker processes on loopback."""
 
 import os
-from concurrent.futures import CancelledError
 
 import joblib
 import numpy as np
@@ -45,7 +44,7 @@ def test_simulations_lose_no_bit_when_a_worker_is_killed(fatal_once):
     assert np.array_equal(spread, fatal_once.transform(theta))
 
 
-def test_a_search_gives_the_same_bits_or_a_loud_error_when_a_worker_is_killed(fatal_once):
+def test_a_search_gives_the_same_bits_when_a_worker_is_killed(fatal_once):
     model = Pipeline(
         [("simulate", fatal_once), ("last", CalibratedRatio(TelescopingRatioEstimator(G.prior, random_state=0)))]
     )
@@ -53,8 +52,14 @@ def test_a_search_gives_the_same_bits_or_a_loud_error_when_a_worker_is_killed(fa
     search = GridSearchCV(model, {"last__method": ["sigmoid", None]}, cv=2, refit=False, error_score="raise")
     alone = search.fit(theta).cv_results_["mean_test_score"]
     with joblib.parallel_config(backend="dask", n_jobs=-1):
-        try:
-            search.fit(theta)
-        except CancelledError:  # the dead worker held the only copy of something that joblib had scattered
-            search.fit(theta)
+        search.fit(theta)
     assert np.array_equal(search.cv_results_["mean_test_score"], alone)
+
+
+def test_noise_from_a_hidden_generator_is_that_of_one_process(client):
+    hidden = np.random.default_rng(0)
+    simulator = Simulator(lambda theta, rng: hidden.normal(theta), random_state=0)
+    with joblib.parallel_config(backend="dask", n_jobs=-1):
+        spread = simulator.transform(np.zeros(2000))
+    assert len(np.unique(spread)) == 2000
+    assert np.array_equal(spread, simulator.transform(np.zeros(2000)))

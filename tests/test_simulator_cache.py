@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -30,7 +32,7 @@ def logged(theta, rng):
     """Its log and its switch are outside the function, as a power cut would be."""
     if theta[0, 0] >= float(os.environ["STOP_AT"]):
         raise KeyboardInterrupt
-    with open(os.environ["LOG"], "a") as log:
+    with open(os.environ["LOG"], "a", encoding="utf-8") as log:
         print(int(theta[0, 0]), file=log)
     return rng.normal(theta)
 
@@ -45,7 +47,7 @@ def test_an_interrupted_run_resumes(tmp_path, monkeypatch, method, seed):
         run(THETA)
     monkeypatch.setenv("STOP_AT", "inf")
     resumed = run(THETA)
-    assert log.read_text().split() == ["0", "256", "512", "768"]
+    assert log.read_text(encoding="utf-8").split() == ["0", "256", "0", "512", "768"]  # one chunk is checked
     assert np.array_equal(resumed, getattr(Simulator(logged, random_state=seed), method)(THETA)) == (seed is not None)
     assert np.array_equal(resumed, run(THETA)) == (seed is not None and method == "transform")
 
@@ -54,7 +56,7 @@ def test_a_function_that_counts_its_calls_is_still_served(tmp_path):
     calls = []
     simulator = Simulator(lambda theta, rng: calls.append(1) or theta, memory=tmp_path, random_state=0)
     assert np.array_equal(simulator.transform(THETA), simulator.transform(THETA))
-    assert len(calls) == 4
+    assert len(calls) == 4 + 1  # one chunk is checked
 
 
 def test_a_cached_fit_is_not_served_after_a_step_was_edited(tmp_path, monkeypatch):
@@ -95,6 +97,7 @@ SOURCES = [
     "import collections\nA = collections.defaultdict(lambda: {})\ndef f(t, rng): return t + A.default_factory()",
     "g = [0, lambda t, r, a, b: t + a, lambda t, r, b, a: t + b][{}]\nf = partial(g, a=1, b=2)",
     "import collections\nA = collections.deque([{}])\ndef f(t, rng): return t + A[0]",
+    "A = np.ma.masked_equal([1, 2], 3 - {})\ndef f(t, rng): return t + A.sum()",
     "import threading\nlock, A = threading.Lock(), {}\ndef f(t, rng):\n with lock: return t + A",
 ]
 
@@ -118,16 +121,17 @@ def test_a_new_process_resumes_but_not_after_an_imported_helper_changed(tmp_path
         "law, names = stats.norm(), {'a', 'b', 'c'}\n"
         "def f(theta, rng):\n"
         "    from tools import helper\n"
-        "    print('simulated')\n"
+        "    print(len(theta))\n"
         "    return helper.shift(theta) + law.mean() + 0 * len(names)\n"
-        "print(Simulator(f, memory='cache', random_state=0).transform([0]).item())\n"
+        "print(Simulator(f, memory='cache', random_state=0).transform([0] * 300)[0, 0])\n",
+        encoding="utf-8",
     )
     (tmp_path / "tools").mkdir()
     printed = []
     for shift in 1, 1, 2:
-        (tmp_path / "tools/helper.py").write_text(f"def shift(theta): return theta + {shift}")
+        (tmp_path / "tools/helper.py").write_text(f"def shift(theta): return theta + {shift}", encoding="utf-8")
         printed.append(subprocess.check_output([sys.executable, "-B", "run.py"], cwd=tmp_path, text=True).split())
-    assert printed == [["simulated", "1.0"], ["1.0"], ["simulated", "2.0"]]
+    assert printed == [["256", "44", "1.0"], ["44", "1.0"], ["256", "44", "2.0"]]
 
 
 FIT = """
@@ -180,3 +184,42 @@ def test_a_new_process_is_served_a_remembered_fit(tmp_path):
 def test_a_changed_argument_is_never_served(tmp_path, make, read):
     for n in 1, 2:
         assert remembered(tmp_path, read, make(n)) == read(make(n))
+
+
+@pytest.mark.parametrize("vectorized", [True, False])
+@pytest.mark.parametrize("source", ["file", "argv", "environment"])
+def test_a_change_outside_the_function_is_simulated_afresh(tmp_path, monkeypatch, source, vectorized):
+    path = tmp_path / "shift"
+    read = {
+        "file": lambda: path.read_text(encoding="utf-8"),
+        "argv": lambda: sys.argv[1],
+        "environment": lambda: os.environ["SHIFT"],
+    }[source]
+    simulator = Simulator(lambda t, rng: t + int(read()), vectorized=vectorized, memory=tmp_path, random_state=0)
+    for shift in "1", "2", "2", "1":
+        path.write_text(shift, encoding="utf-8")
+        monkeypatch.setattr(sys, "argv", ["run.py", shift])
+        monkeypatch.setenv("SHIFT", shift)
+        assert np.array_equal(simulator.transform(THETA[:260]).ravel(), THETA[:260] + int(shift))
+
+
+def test_closures_over_two_seeds_are_two_models(tmp_path):
+    def simulate(seed, memory):
+        state = np.random.RandomState(seed)
+        return Simulator(lambda theta, rng: state.normal(theta), memory=memory, random_state=0).transform(THETA)
+
+    assert not np.isin(simulate(1, tmp_path), simulate(2, tmp_path)).any()
+    assert np.array_equal(simulate(2, tmp_path), simulate(2, None))
+
+
+def test_unseeded_calls_that_overlap_have_their_own_noise(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "both_running", threading.Barrier(2), raising=False)  # out of the fingerprint's sight
+
+    def meet(theta, rng):
+        sys.both_running.wait(timeout=30)
+        return rng.normal(theta)
+
+    simulator = Simulator(meet, memory=tmp_path)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(simulator.transform, [THETA[:10]] * 2)
+    assert not np.isin(first, second).any()

@@ -54,11 +54,11 @@ def package_name(module: ModuleType) -> str:
     return module.__name__.partition(".")[0]
 
 
-def instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """The byte code of a function and of the functions inside it."""
+def instructions(code: CodeType, inner: bool = True) -> Iterator[dis.Instruction]:
+    """The byte code of a function, and that of its `inner` functions."""
     for instruction in dis.get_instructions(code):
         yield instruction
-        if isinstance(instruction.argval, CodeType):
+        if inner and isinstance(instruction.argval, CodeType):
             yield from instructions(instruction.argval)
 
 

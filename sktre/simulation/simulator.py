@@ -1,30 +1,26 @@
-"""Simulators: stateless transformers from parameters to data.
+"""Simulators: stateless transformers from parameters to data, which run rows in chunks of a fixed size."""
 
-Rows run in chunks of a fixed size. A chunk's noise comes from the seed, its θ and its position, so the
-bits do not depend on the number of workers, and the folds of a search do not replay each other's noise.
-"""
-
-import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_memory
 
+import sktre._dask  # noqa: F401
 from sktre._progress import progress_bar
 from sktre._random import Seed, entropy, stream
 from sktre._saving import Saved
 from sktre.data.rows import join_rows
-from sktre.data.validation import Array, as_numbers, as_rows, as_table, as_theta, brief, column_names
+from sktre.data.validation import Array, as_table, as_theta, brief, column_names
+from sktre.simulation.cache import as_memory
 from sktre.simulation.fingerprint import fingerprint
 from sktre.simulation.functions import preserve, revive
+from sktre.simulation.job import RUN_SETTINGS, Job, in_parallel
+from sktre.simulation.outputs import kept_chunk, kept_run, stack_runs
+from sktre.simulation.store import ChunkStore, lasting_name, resumable_seed
 
 
 class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -64,39 +60,35 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
 
     def chunks(self, theta: Any, seed: Seed, then: Callable[[Any], Any] | None = None) -> Iterator[Any]:
         """The simulated chunks in order, each passed through `then` by the worker that made it."""
-        theta, size = self._check_theta(theta), self._chunk_rows()
-        starts = range(0, len(theta), size)
-        with self._runner(theta, seed) as run, progress_bar("Simulating", len(theta), "runs") as bar:
-            # As an argument, θ would be scattered to one Dask worker, and lost with it.
-            jobs = (delayed(partial(_run_then, run, theta[start : start + size], start, then))() for start in starts)
-            for result, start in zip(Parallel(self.n_jobs, return_as="generator")(jobs), starts, strict=True):
-                bar.update(min(size, len(theta) - start))
+        theta = self._check_theta(theta)
+        size = self._chunk_rows()
+        chunks = {start: theta[start : start + size] for start in range(0, len(theta), size)}
+        with self._runner(theta, chunks, seed) as run, progress_bar("Simulating", len(theta), "runs") as bar:
+            tasks = (partial(_run_then, run, rows, start, then) for start, rows in chunks.items())
+            for result, rows in zip(in_parallel(tasks, self.n_jobs), chunks.values(), strict=True):
+                bar.update(len(rows))
                 yield result
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Do nothing: the data keep the container that the simulator gives them, as observations do."""
+        return self
+
     @contextmanager
-    def _runner(self, theta: Array, seed: Seed) -> Iterator[Callable[[Array, int], Any]]:
+    def _runner(self, theta: Array, chunks: dict[int, Array], seed: Seed) -> Iterator[Callable[[Array, int], Any]]:
         """What simulates a chunk, given its θ and position: through the cache, if there is one."""
-        if self.memory is None:
-            yield partial(_run, self, "", entropy(seed))
+        if self.memory is None or (memory := as_memory(self.memory)).location is None:
+            yield Job(self, self._simulate_chunk, entropy(seed)).simulate
             return
-        memory = check_memory(os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory)
-        original, cached = memory.cache(_original, ignore=["model"]), memory.cache(_run, ignore=["simulator"])
-        model = original(state := self._fingerprint(), state)
-        # A run without a seed keeps the one that it drew until it is finished, so that it too can resume.
-        drawn = memory.cache(_draw_seed).call_and_shelve(model, theta) if seed is None else None
-        cached.check_call_in_cache(self, model, 0, theta[:0], 0)  # sets the cache up before workers race to
-        try:
-            yield partial(cached, self, model, entropy(seed) if drawn is None else drawn.get())
-        finally:
-            original(self._fingerprint(), model)  # a function that counts its calls, or loads lazily, is still itself
-        if drawn is not None:
-            drawn.clear()
+        with ExitStack() as stack:
+            model = stack.enter_context(lasting_name(memory, self._fingerprint))
+            root = stack.enter_context(resumable_seed(memory, model, theta)) if seed is None else entropy(seed)
+            store = ChunkStore(memory, model, Job(self, self._simulate_chunk, root))
+            store.drop_if_stale(chunks, self.n_jobs)
+            yield store.simulate
 
     def _fingerprint(self) -> str:
         settings = self.get_params(deep=False)
-        return fingerprint(
-            (type(self), [(k, settings[k]) for k in settings if k not in ("n_jobs", "memory", "random_state")])
-        )
+        return fingerprint((type(self), {name: settings[name] for name in settings if name not in RUN_SETTINGS}))
 
     def _check_theta(self, theta: Any) -> Array:
         return as_theta(theta, self.parameter_names)
@@ -125,24 +117,9 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
         return tags
 
 
-def _run(simulator: BaseSimulator, model: str, root: int, theta: Array, start: int) -> Any:
-    """One chunk. In a cache's key, the fingerprint `model` stands for `simulator`."""
-    digest = int.from_bytes(hashlib.blake2b(theta.tobytes(), digest_size=8).digest())
-    return simulator._simulate_chunk(theta, stream(root, "simulator", digest, start))
-
-
 def _run_then(run: Callable[[Array, int], Any], theta: Array, start: int, then: Callable[[Any], Any] | None) -> Any:
-    x = run(np.asarray(theta), start)
+    x = run(theta, start)
     return x if then is None else then(x)
-
-
-def _original(state: str, model: str) -> str:
-    """Once cached, the model that a function in this `state` first stood for."""
-    return model
-
-
-def _draw_seed(model: str, theta: Array) -> int:
-    return entropy(None)
 
 
 class Simulator(BaseSimulator):
@@ -151,8 +128,8 @@ class Simulator(BaseSimulator):
     Parameters
     ----------
     function : callable
-        `function(theta, rng)`, which takes all its noise from the NumPy generator `rng`.
-        A run that fails should return NaN.
+        `function(theta, rng)`, which takes its noise from the NumPy generator `rng`. Other generators that it
+        uses, such as `np.random`, are seeded for each chunk and put back. A run that fails should return NaN.
     names : list of str, optional
         The parameters, in the order in which `function` takes them, such as `prior.names`. A table of θ is matched
         to them by name. Without them it is refused, except in a Pipeline, which puts it in the prior's order.
@@ -162,7 +139,7 @@ class Simulator(BaseSimulator):
         Workers, as in joblib. The result does not depend on it.
     memory : str, path or joblib.Memory, optional
         A folder that keeps finished chunks, so that an interrupted run resumes. Another seed, setting or
-        function is simulated afresh, but a change to a file that the function reads goes unseen.
+        function is simulated afresh. So is everything if one stored chunk, which is run again, comes out otherwise.
     random_state : int or generator, optional
         Seed of the noise.
 
@@ -219,18 +196,9 @@ class Simulator(BaseSimulator):
         return 256 if self.vectorized else 16
 
     def _simulate_chunk(self, theta: Array, rng: np.random.Generator) -> Any:
-        if not self.vectorized:
-            return _stack_runs([self._call(row, rng) for row in theta])
-        x = self._call(theta, rng)
-        x = pd.DataFrame(x) if isinstance(x, dict) else x
-        x = x if isinstance(x, pd.DataFrame) else as_rows(x, "The simulator's output")
-        if getattr(x, "ndim", 1) == 0 or len(x) != len(theta):
-            raise ValueError(
-                f"The simulator got {len(theta)} rows of theta and must return as many, but its output has "
-                f"shape {getattr(x, 'shape', (len(x) if isinstance(x, list) else 0,))}. "
-                "If it simulates one row at a time, pass vectorized=False."
-            )
-        return x.copy()  # the function may reuse its buffer
+        if self.vectorized:
+            return kept_chunk(self._call(theta, rng), len(theta))
+        return stack_runs([kept_run(self._call(row, rng)) for row in theta])
 
     def _call(self, theta: Array, rng: np.random.Generator) -> Any:
         try:
@@ -255,12 +223,3 @@ class Simulator(BaseSimulator):
         except Exception:
             return True
         return False
-
-
-def _stack_runs(runs: list[Any]) -> Any:
-    """Rows from single runs. A run that failed may be a bare NaN, whatever shape the others have."""
-    if any(isinstance(run, dict | pd.Series) and all(isinstance(k, str) for k in run.keys()) for run in runs):  # noqa: SIM118
-        return pd.DataFrame([dict(run) if hasattr(run, "keys") else {} for run in runs])
-    rows = [as_numbers(run, "The simulator's output") for run in runs]
-    shape = max((row.shape for row in rows), key=len)
-    return join_rows([(np.full(shape, row) if not row.ndim and np.isnan(row) else row)[None] for row in rows])

@@ -46,7 +46,7 @@ class TrawlSimulator(BaseSimulator):
         Workers, as in joblib. The result does not depend on it.
     memory : str, path or joblib.Memory, optional
         A folder that keeps finished chunks, so that an interrupted run resumes. Another seed, setting or
-        function is simulated afresh, but a change to a file that the function reads goes unseen.
+        function is simulated afresh. So is everything if one stored chunk, which is run again, comes out otherwise.
     random_state : int or generator, optional
         Seed of the noise.
 
