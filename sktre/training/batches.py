@@ -13,7 +13,7 @@ from sklearn.utils import gen_batches
 from torch.utils.data import IterableDataset
 
 from sktre.data.validation import Array
-from sktre.training.examples import Batch, Examples
+from sktre.training.examples import Augment, Batch, Examples
 from sktre.training.splitting import held_out_mask, subsample
 
 _BUFFER_VALUES = 2**25  # of x in memory at once
@@ -22,6 +22,7 @@ _MOST_HELD_OUT = 10_000
 _ROUND_STEPS = (25, 200)
 _BATCH_PER_ROOT_ROW = 2.7
 _SMALLEST_BATCH = 32
+_ROWS_AT_ONCE = 4096
 
 
 def split(
@@ -78,8 +79,7 @@ class TrainingBatches(IterableDataset):
         self._stream = (
             batch
             for buffer in _buffers(examples, _weight(counts), buffer_rows, device, rng)
-            for chunk in _shuffled(buffer, self.batch_size * max(1, 4 * max_batch_size // self.batch_size), rng)
-            for batch in _pieces(examples.augment(chunk, True), self.batch_size)
+            for batch in _shuffled(buffer, self.batch_size, examples.augment, rng)
         )
 
     def __len__(self) -> int:
@@ -123,20 +123,19 @@ def _buffers(
             yield _load(examples, buffered, weight[buffered], device)
 
 
-def _shuffled(buffer: Batch, size: int, rng: np.random.Generator) -> Iterator[Batch]:
-    """Chunks of about `size` rows. Picking and augmenting several batches at once saves calls of torch."""
+def _shuffled(buffer: Batch, batch_size: int, augment: Augment, rng: np.random.Generator) -> Iterator[Batch]:
+    """Every row once, in equal batches. Picking and augmenting several at once saves calls of torch."""
     weight = buffer.targets["weight"]
     order = torch.as_tensor(rng.permutation(len(weight)), device=weight.device)
-    for rows in order.tensor_split(-(-len(order) // size)):
+    batches = order.tensor_split(max(1, len(order) // batch_size))
+    for several in gen_batches(len(batches), max(1, _ROWS_AT_ONCE // batch_size)):
+        rows = torch.cat(batches[several])
         inputs = {name: values.index_select(0, rows) for name, values in buffer.inputs.items()}
         targets = {name: values.index_select(0, rows) for name, values in buffer.targets.items()}
-        yield Batch(inputs, targets)
+        yield from _pieces(augment(Batch(inputs, targets), True), len(batches[several]))
 
 
-def _pieces(chunk: Batch, size: int) -> Iterator[Batch]:
-    """Equal batches of about `size` rows."""
-    count = max(1, round(len(chunk.targets["weight"]) / size))
-
+def _pieces(chunk: Batch, count: int) -> Iterator[Batch]:
     def cut(columns: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
         pieces = {name: values.tensor_split(count) for name, values in columns.items()}
         return [{name: pieces[name][k] for name in columns} for k in range(count)]
