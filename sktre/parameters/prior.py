@@ -1,18 +1,18 @@
-"""The prior: independent SciPy distributions, or one joint distribution, behind one interface."""
+"""The prior: independent distributions, or one joint distribution, behind one interface."""
 
-import copy
-import inspect
 import pickle
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 import sktre._copying  # noqa: F401
-from sktre._random import Seed, isolated_global_generators, stream
+from sktre._random import Seed, stream
 from sktre._saving import Saved
-from sktre.data.validation import Array, as_numbers, as_theta, check_count, check_size
+from sktre.data.validation import Array, as_theta, check_count, check_size
+from sktre.parameters.joint import Joint, is_torch_distribution
+from sktre.parameters.marginals import Marginal, is_scipy_univariate, scipy_marginal
 
 TIED_REMEDY = "Leave the last one out: use a prior with sample and log_prob over the others."
 
@@ -23,7 +23,7 @@ class Prior(Saved):
     Parameters
     ----------
     distributions : dict, list or distribution
-        Independent SciPy distributions, continuous or discrete, in a dict by name or in a list. Or one
+        Independent SciPy or torch distributions, continuous or discrete, in a dict by name or in a list. Or one
         joint distribution: SciPy's, torch's, or any object with `sample(n)` and `log_prob(theta)`.
     names : list of str, optional
         The parameters' names, where `distributions` is not a dict.
@@ -50,54 +50,65 @@ class Prior(Saved):
         if isinstance(distributions, Mapping):
             if names is not None:
                 raise ValueError("The keys of the dict already name the parameters. Leave out names.")
-            names, distributions = list(distributions), list(distributions.values())
-        elif _is_scipy_univariate(distributions):
+            names = list(distributions)
+            distributions = list(distributions.values())
+        elif is_scipy_univariate(distributions):
             distributions = [distributions]
-        self.joint = None if isinstance(distributions, list | tuple) else _check_joint(distributions)
-        count = len(distributions) if self.joint is None else self.sample(2, 0).shape[1]
+
+        if isinstance(distributions, list | tuple):
+            self.joint = None
+            self.marginals = list(distributions)
+            count = len(distributions)
+        else:
+            _check_joint(distributions)
+            self.joint = distributions
+            self.marginals = []
+            count = self.sample(2, 0).shape[1]
+
         self.is_named = names is not None
         self.names = [f"theta_{j}" for j in range(count)] if names is None else [str(name) for name in names]
         if not count or len(set(self.names)) != count or len(self.names) != count:
             raise ValueError(
                 f"A prior needs at least one parameter, and one name for each; got {count} and {self.names}."
             )
-        self.marginals = list(map(_check_marginal, distributions, self.names)) if self.joint is None else []
+        for distribution, name in zip(self.marginals, self.names, strict=False):
+            _check_marginal(distribution, name)
 
     def sample(self, n: int, random_state: Seed = None) -> Array:
         """`n` independent draws, as `(n, d)`."""
-        n, rng = check_count(n, "n"), stream(random_state, "prior")
-        if self.joint is None:
-            check_size(float(n) * len(self.names), f"{n:,} draws")
-            draws = [
-                m.rvs(size=n, random_state=rng) if hasattr(m, "rvs") else m.sample(n, rng=rng) for m in self.marginals
-            ]
-            return np.column_stack(draws).astype(float)
-        check_size(n, f"{n:,} draws")
-        theta = as_numbers(_sample_joint(self.joint, n, rng), "The prior's sample")
-        if theta.ndim > 2 or (n > 1 and theta.shape[:1] != (n,)):
-            raise ValueError(f"The prior's sample({n}) must have shape ({n}, d); got {theta.shape}.")
-        return theta.reshape(n, -1)
+        n = check_count(n, "n")
+        check_size(float(n) * max(len(self.marginals), 1), f"{n:,} draws")
+        rng = stream(random_state, "prior")
+        if self.joint is not None:
+            return self._adapted.sample(n, rng)
+        with np.errstate(divide="ignore"):  # SciPy takes the log of zero at the end of a truncated support
+            return np.column_stack([marginal.sample(n, rng) for marginal in self._adapted]).astype(float)
 
     def log_prob(self, theta: Any) -> Array:
         """The log density, or log mass, of each row of `theta`: −inf outside the support."""
         theta = as_theta(theta, self.names if self.is_named else None, len(self.names))
         with np.errstate(all="ignore"):
             if self.joint is not None:
-                return _joint_log_prob(self.joint, theta)
-            terms = np.array(
-                [
-                    np.where((column < low) | (column > high), -np.inf, _log_density(marginal, column))
-                    for marginal, column, (low, high) in zip(
-                        self.marginals, theta.T, map(support, self.marginals), strict=True
-                    )
-                ]
-            )
-            return np.where((terms > -np.inf).all(axis=0), terms.sum(axis=0), -np.inf)
+                return self._adapted.log_prob(theta)
+            terms = [marginal.log_prob(column) for marginal, column in zip(self._adapted, theta.T, strict=True)]
+            total = np.sum(terms, axis=0)
+        return np.where(np.isnan(total), -np.inf, total)  # a pole of one parameter, with another outside
+
+    @cached_property
+    def _adapted(self) -> Any:
+        """The `Joint`, or else a `Marginal` for each parameter."""
+        return Joint(self.joint) if self.joint is not None else [as_marginal(each) for each in self.marginals]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["attributes"].pop("_adapted", None)
+        return state
 
     def __repr__(self) -> str:
         if self.joint is not None:
             return f"Prior({', '.join(self.names)}: {type(self.joint).__name__})"
-        return f"Prior({', '.join(f'{n}: {describe(m)}' for n, m in zip(self.names, self.marginals, strict=True))})"
+        parts = [f"{name}: {describe(each)}" for name, each in zip(self.names, self.marginals, strict=True)]
+        return f"Prior({', '.join(parts)})"
 
 
 def as_prior(prior: Any) -> Prior | None:
@@ -109,111 +120,60 @@ def as_prior(prior: Any) -> Prior | None:
     return prior if isinstance(prior, Prior) else Prior(prior)
 
 
-def is_discrete(marginal: Any) -> bool:
-    if hasattr(marginal, "rvs"):
-        return hasattr(getattr(marginal, "dist", marginal), "pmf")
-    return bool(marginal.pmf(marginal.median()) > 0)
+def as_marginal(distribution: Any) -> Marginal:
+    if is_torch_distribution(distribution):
+        from sktre.parameters.tensors import TorchMarginal
+
+        return TorchMarginal(distribution)
+    return scipy_marginal(distribution)
 
 
-def is_circular(marginal: Any) -> bool:
-    """SciPy wraps von Mises draws into [−π, π], but its support and quantiles do not say so."""
-    return getattr(getattr(marginal, "dist", None), "name", None) == "vonmises"
+def describe(distribution: Any) -> str:
+    """One parameter's distribution with its real support, since `uniform(a, b)` is not [a, b]."""
+    marginal = as_marginal(distribution)
+    if marginal.support is None:
+        return marginal.name
+    lower, upper = marginal.support
+    return f"{marginal.name} on [{lower:.15g}, {upper:.15g}]"
 
 
-def support(marginal: Any) -> tuple[float, float]:
-    low, high = (-np.pi, np.pi) if is_circular(marginal) else marginal.support()
-    return float(low), float(high)
-
-
-def describe(marginal: Any) -> str:
-    """The distribution with its real support, since `uniform(a, b)` is not [a, b]."""
-    name = type(marginal).__name__
-    if hasattr(marginal, "dist"):
-        arguments = [*map(str, marginal.args), *(f"{key}={value}" for key, value in marginal.kwds.items())]
-        name = f"{marginal.dist.name}({', '.join(arguments)})"
-    return "{} on [{:.15g}, {:.15g}]".format(name, *support(marginal))
-
-
-def _log_density(marginal: Any, values: Array) -> Array:
-    return marginal.logpmf(values) if is_discrete(marginal) else marginal.logpdf(values)
-
-
-def _is_scipy_univariate(candidate: Any) -> bool:
-    return hasattr(candidate, "support") and (hasattr(candidate, "ppf") or hasattr(candidate, "iccdf"))
-
-
-def _check_marginal(marginal: Any, name: str) -> Any:
-    if not _is_scipy_univariate(marginal) or getattr(marginal, "shapes", None):
+def _check_marginal(distribution: Any, name: str) -> None:
+    if is_torch_distribution(distribution):
+        width = Joint(distribution).sample(2, np.random.default_rng(0)).shape[1]
+        if width != 1:
+            raise ValueError(
+                f"The prior of {name!r} must be a distribution of one number, but it draws {width}. "
+                "List one distribution for each parameter, or pass one joint distribution without a list."
+            )
+        return
+    if not is_scipy_univariate(distribution) or getattr(distribution, "shapes", None):
         raise TypeError(
-            f"The prior of {name!r} must be a SciPy distribution with its parameters set, such as "
-            f"stats.uniform(0, 1) or stats.gamma(2); got {marginal!r}."
+            f"The prior of {name!r} must be a SciPy or torch distribution with its parameters set, such as "
+            f"stats.uniform(0, 1) or stats.gamma(2); got {distribution!r}."
         )
-    if np.ndim(marginal.support()[0]) or not np.less(*support(marginal)):
+    lower, upper = distribution.support()
+    if np.ndim(lower) or not lower < upper:
         raise ValueError(
             f"The prior of {name!r} must be one valid distribution over more than one value, but its support "
-            f"is {marginal.support()}. Check its arguments; a fixed value belongs in the simulator."
+            f"is {(lower, upper)}. Check its arguments; a fixed value belongs in the simulator."
         )
-    if isinstance(marginal, stats.Normal):  # a copy of one forgets its parameters
-        return stats.norm(float(marginal.mean()), float(marginal.standard_deviation()))
-    if not hasattr(marginal, "rvs"):
-        quartiles = np.array([0.25, 0.75])
+    if not hasattr(distribution, "rvs"):
         try:
-            copies = copy.deepcopy(marginal), pickle.loads(pickle.dumps(marginal))
-            survives = all(np.array_equal(c.icdf(quartiles), marginal.icdf(quartiles)) for c in copies)
-        except (pickle.PicklingError, AttributeError, TypeError):
-            survives = False
-        if not survives:
+            pickle.dumps(distribution)
+        except (pickle.PicklingError, AttributeError):  # stats.exp and stats.make_distribution hold local objects
             raise TypeError(
-                f"The prior of {name!r}, {marginal}, does not survive being copied or saved. "
-                "Use a classic SciPy distribution, such as stats.truncnorm(a, b, loc, scale)."
-            )
-    return marginal
+                f"The prior of {name!r}, {distribution}, does not survive being saved. "
+                "Use a classic SciPy distribution, such as stats.lognorm(s, scale=scale)."
+            ) from None
 
 
-def _check_joint(joint: Any) -> Any:
+def _check_joint(joint: Any) -> None:
     if "dirichlet" in type(joint).__name__.lower():
         raise ValueError(f"A Dirichlet prior ties its parameters to one sum. {TIED_REMEDY}")
-    if any(
-        hasattr(joint, draw) and hasattr(joint, density)
-        for draw, density in (("rvs", "logpdf"), ("sample", "log_prob"))
-    ):
-        return joint
-    raise TypeError(
-        "A prior is a dict or list of SciPy distributions, or one joint distribution with sample and "
-        f"log_prob (or rvs and logpdf); got {joint!r}."
-    )
-
-
-def _is_torch(joint: Any) -> bool:
-    return hasattr(joint, "event_shape") and hasattr(joint, "arg_constraints")
-
-
-def _sample_joint(joint: Any, n: int, rng: np.random.Generator) -> Any:
-    if hasattr(joint, "rvs"):
-        return joint.rvs(size=n, random_state=rng)
-    seed, accepted = int(rng.integers(2**32)), inspect.signature(joint.sample).parameters
-    seeds = {key: value for key, value in (("random_state", seed), ("seed", seed), ("rng", rng)) if key in accepted}
-    if seeds:
-        return joint.sample(n, **dict([seeds.popitem()]))
-    with isolated_global_generators(seed):
-        return joint.sample((n,) if _is_torch(joint) or "sample_shape" in accepted else n)
-
-
-def _joint_log_prob(joint: Any, theta: Array) -> Array:
-    if _is_torch(joint):
-        import torch
-
-        with isolated_global_generators(0):
-            values = torch.tensor(theta).to(joint.sample())
-        values = values.reshape(len(theta), *joint.batch_shape, *joint.event_shape)
-        # torch raises outside the support, where we want −inf.
-        inside = joint.support.check(values).reshape(len(theta), -1).all(dim=1)
-        log_prob = torch.full((len(theta),), -torch.inf, dtype=torch.float64, device=values.device)
-        if inside.any():
-            log_prob[inside] = joint.log_prob(values[inside]).reshape(int(inside.sum()), -1).sum(dim=1).double()
-    else:
-        log_prob = joint.logpdf(theta) if hasattr(joint, "rvs") else joint.log_prob(theta)
-    result = as_numbers(log_prob, "The prior's log_prob").ravel()
-    if len(result) != len(theta):
-        raise ValueError(f"The prior's log_prob must give one value per row; got {len(result)} for {len(theta)}.")
-    return np.where(np.isnan(result), -np.inf, result)
+    is_like_scipy = hasattr(joint, "rvs") and hasattr(joint, "logpdf")
+    is_like_torch = hasattr(joint, "sample") and hasattr(joint, "log_prob")
+    if not (is_like_scipy or is_like_torch):
+        raise TypeError(
+            "A prior is a dict or list of SciPy or torch distributions, or one joint distribution with sample and "
+            f"log_prob (or rvs and logpdf); got {joint!r}."
+        )

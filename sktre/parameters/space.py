@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,17 +11,25 @@ import numpy as np
 
 from sktre._saving import learned
 from sktre.data.validation import Array, brief
-from sktre.parameters.axes import DiscreteAxis, ParameterAxis, axis_of_distribution, axis_of_draws
-from sktre.parameters.prior import TIED_REMEDY, Prior
+from sktre.parameters.agreement import Agreement
+from sktre.parameters.axes import DiscreteAxis, ParameterAxis
+from sktre.parameters.empirical import axis_of_draws, continuous_axis_of_draws
+from sktre.parameters.prior import TIED_REMEDY, Prior, as_marginal
+from sktre.parameters.support import separate_boxes
+from sktre.parameters.tabulated import axis_of_distribution
 
-_PRIOR_DRAWS = 100_000
+_JOINT_DRAWS = 100_000  # from which the axes of a joint prior are made
+_MARGINAL_DRAWS = 20_000  # these only guide the table of a known distribution
+_SUPPORT_PROBES = 4096
+_NEGLIGIBLE_LEAK = 1e-3  # of the reference's mass, outside the support
 
 
 @learned("parameter_space")
 class Space:
     """Position j of z holds column `order[j]` of θ, and block b ends before position `ends[b]`.
 
-    `prior` is None where it was learned. It `leaks` if the axes span much more than its support.
+    `prior` is None where it was learned; if its draws fell into separate groups, `boxes` `(k, 2, d)` holds the
+    lower and upper corner of each. The space `leaks` if the axes span much more than the support.
     """
 
     prior: Prior | None
@@ -29,42 +39,49 @@ class Space:
     ends: tuple[int, ...]
     axes: tuple[ParameterAxis, ...]
     leaks: bool
+    boxes: Array | None = None
 
     @classmethod
     def build(cls, prior: Prior | None, theta: Array, names: list[str] | None, blocks: Any) -> Self:
         """The space of `prior` or, without one, of the draws `theta`. `names` are theta's own."""
-        is_named = names is not None or (prior is not None and prior.is_named)
         if prior is not None and prior.is_named:
             names = prior.names
+        is_named = names is not None
         names = names or [f"theta_{j}" for j in range(theta.shape[1])]
         groups = resolve_blocks(blocks, names)
-        order, ends = np.concatenate(groups), tuple(np.cumsum([len(group) for group in groups]).tolist())
-        independent = prior is not None and prior.joint is None
-        draws = theta if prior is None else prior.sample(_PRIOR_DRAWS // 5 if independent else _PRIOR_DRAWS, 0)
+        order = np.concatenate(groups)
+        ends = tuple(np.cumsum([len(group) for group in groups]).tolist())
+
+        marginals = [] if prior is None else [as_marginal(each) for each in prior.marginals]
+        draws = theta if prior is None else prior.sample(_MARGINAL_DRAWS if marginals else _JOINT_DRAWS, 0)
         axes = []
         for j in order:
             with _blaming(repr(names[j])):
-                if prior is not None and independent:
-                    axes.append(axis_of_distribution(prior.marginals[j], draws[:, j]))
-                else:
-                    axes.append(axis_of_draws(draws[:, j]))
-        space = cls(prior, tuple(names), is_named, order, ends, tuple(axes), False)
+                column = draws[:, j]
+                axes.append(axis_of_distribution(marginals[j], column) if marginals else axis_of_draws(column))
+        space = cls(prior, tuple(names), is_named, order, ends, tuple(axes), leaks=False)
+
         if prior is None:
-            return space
-        u = np.random.default_rng(0).random((4096, len(axes)))
+            boxes = separate_boxes(draws)
+            if len(boxes) == 1:
+                return space
+            space = replace(space, boxes=boxes)
+        u = np.random.default_rng(0).random((_SUPPORT_PROBES, len(axes)))
         outside = ~space.contains(space.from_standard(space.reference_quantiles(u)))
         if outside.all() and np.linalg.matrix_rank(np.corrcoef(draws.T), tol=1e-9) < len(axes):
             raise ValueError(f"The prior makes one parameter a function of the others. {TIED_REMEDY}")
-        return cls(prior, tuple(names), is_named, order, ends, tuple(axes), bool(outside.mean() > 1e-3))
+        return replace(space, leaks=bool(outside.mean() > _NEGLIGIBLE_LEAK))
 
     @classmethod
     def unbounded(cls, draws: Array) -> Self:
         """The normal scores of continuous `draws`, with one block per column."""
-        d, axes = draws.shape[1], []
+        d = draws.shape[1]
+        axes = []
         for j in range(d):
             with _blaming(f"column {j}"):
-                axes.append(axis_of_draws(draws[:, j], (-np.inf, np.inf)))
-        return cls(None, tuple(map(str, range(d))), False, np.arange(d), tuple(range(1, d + 1)), tuple(axes), False)
+                axes.append(continuous_axis_of_draws(draws[:, j], -np.inf, np.inf))
+        names = tuple(map(str, range(d)))
+        return cls(None, names, False, np.arange(d), tuple(range(1, d + 1)), tuple(axes), leaks=False)
 
     @property
     def blocks(self) -> list[range]:
@@ -73,24 +90,36 @@ class Space:
     def block_of(self, position: int) -> int:
         return sum(end <= position for end in self.ends)
 
-    @property
+    @cached_property
+    def _agreements(self) -> list[Agreement]:
+        """Of each axis with its parameter's own distribution. A joint or a learned prior has none."""
+        if self.prior is None or self.prior.joint is not None:
+            return []
+        marginals = [as_marginal(self.prior.marginals[j]) for j in self.order]
+        return [Agreement(marginal, axis) for marginal, axis in zip(marginals, self.axes, strict=True)]
+
+    @cached_property
     def is_independent(self) -> bool:
-        """Whether the reference is the prior itself."""
-        return self.prior is not None and self.prior.joint is None
+        """Whether the reference is the prior itself, to 0.01 nats, wherever simulations fall."""
+        return bool(self._agreements) and all(agreement.is_close for agreement in self._agreements)
 
     @property
     def has_discrete(self) -> bool:
         return any(isinstance(axis, DiscreteAxis) for axis in self.axes)
 
-    @property
+    @cached_property
     def has_holes(self) -> bool:
         """Whether a point within every axis may still be outside the prior's support."""
-        return self.prior is not None and (self.leaks or self.prior.joint is not None)
+        if self.prior is None:
+            return self.boxes is not None
+        return self.leaks or not self._agreements or any(agreement.has_holes for agreement in self._agreements)
 
     def to_standard(self, theta: Array) -> tuple[Array, Array]:
         """z for θ `(..., d)`, and the reference's log density at θ by position, `(..., d)`."""
-        columns = [axis.to_standard(theta[..., j]) for axis, j in zip(self.axes, self.order, strict=True)]
-        z, log_reference = (np.stack(part, axis=-1) for part in zip(*columns, strict=True))
+        z = np.empty(theta.shape)
+        log_reference = np.empty(theta.shape)
+        for j, axis in enumerate(self._agreements or self.axes):
+            z[..., j], log_reference[..., j] = axis.to_standard(theta[..., self.order[j]])
         return z, log_reference
 
     def from_standard(self, z: Array) -> Array:
@@ -98,6 +127,20 @@ class Space:
         for j, axis in enumerate(self.axes):
             theta[..., self.order[j]] = axis.from_standard(z[..., j])
         return theta
+
+    def log_prior_over_reference(self, theta: Array) -> Array:
+        """Terms `(n, n_blocks)` that sum to log prior − log reference, for θ `(n, d)` in a given prior's support.
+
+        Independent parameters each add to their own block's term. A joint prior has only the last.
+        """
+        assert self.prior is not None
+        terms = np.zeros((len(theta), len(self.ends)))
+        if self.prior.joint is not None and len(theta):
+            terms[:, -1] = self.prior.log_prob(theta) - self.to_standard(theta)[1].sum(axis=-1)
+        for j, agreement in enumerate(self._agreements):
+            if not agreement.is_exact and len(theta):
+                terms[:, self.block_of(j)] += agreement.log_prior_over_reference(theta[:, self.order[j]])
+        return np.where(terms < np.inf, terms, 0)  # a draw may round onto a pole, where the ratio stays finite
 
     def snap(self, z: Array) -> Array:
         """Move discrete coordinates to the centres of their cells."""
@@ -111,13 +154,17 @@ class Space:
         return np.stack([axis.quantile(u[..., j]) for j, axis in enumerate(self.axes)], axis=-1)
 
     def contains(self, theta: Array) -> Array:
-        """Whether each θ is in the prior's support; a learned prior only knows its discrete values."""
+        """Whether each θ is in the prior's support. A learned prior only knows its boxes and its discrete values."""
         if self.prior is not None:
-            return (self.prior.log_prob(theta.reshape(-1, theta.shape[-1])) > -np.inf).reshape(theta.shape[:-1])
-        inside = np.ones(theta.shape[:-1], bool)
+            log_prob = self.prior.log_prob(theta.reshape(-1, theta.shape[-1]))
+            return log_prob.reshape(theta.shape[:-1]) > -np.inf
+        inside = np.full(theta.shape[:-1], self.boxes is None)
+        for lower, upper in () if self.boxes is None else self.boxes:
+            inside |= ((theta >= lower) & (theta <= upper)).all(axis=-1)
         for axis, j in zip(self.axes, self.order, strict=True):
             if isinstance(axis, DiscreteAxis):
-                inside &= np.isin(theta[..., j], axis.values) | (theta[..., j] == np.round(theta[..., j]))
+                column = theta[..., j]
+                inside &= np.isin(column, axis.values) | (column == np.round(column))
         return inside
 
 
