@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, Any
 from sktre._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from sktre.data.simulations import FailedRunsWarning as FailedRunsWarning
     from sktre.estimators.calibrated import CalibratedRatio as CalibratedRatio
     from sktre.estimators.chebyshev import ChebyshevPosteriorSampler as ChebyshevPosteriorSampler
     from sktre.estimators.density import DensityRatio as DensityRatio
     from sktre.estimators.density import RatioDensity as RatioDensity
     from sktre.estimators.gibbs import GibbsNormalSampler as GibbsNormalSampler
-    from sktre.estimators.learned import FailedRunsWarning as FailedRunsWarning
     from sktre.estimators.ratio import RatioEstimator as RatioEstimator
     from sktre.estimators.telescoping import TelescopingRatioEstimator as TelescopingRatioEstimator
-    from sktre.features.typical import UnusualObservationWarning as UnusualObservationWarning
+    from sktre.model import BeyondSimulationsError as BeyondSimulationsError
+    from sktre.model import UnusualObservationWarning as UnusualObservationWarning
     from sktre.parameters.prior import Prior as Prior
     from sktre.pipeline import Pipeline as Pipeline
+    from sktre.posterior.given import Posterior as Posterior
     from sktre.sampling.density import ChebyshevDensity as ChebyshevDensity
     from sktre.simulation.simulator import Simulator as Simulator
 
@@ -26,15 +28,18 @@ _HOMES = {
     "ChebyshevDensity": "sampling.density",
     "ChebyshevPosteriorSampler": "estimators.chebyshev",
     "DensityRatio": "estimators.density",
-    "FailedRunsWarning": "estimators.learned",
+    "FailedRunsWarning": "data.simulations",
     "GibbsNormalSampler": "estimators.gibbs",
+    "BeyondSimulationsError": "model",
+    "LearnedPrior": "posterior.telescope",
+    "Posterior": "posterior.given",
     "Pipeline": "pipeline",
     "Prior": "parameters.prior",
     "RatioDensity": "estimators.density",
     "RatioEstimator": "estimators.ratio",
     "Simulator": "simulation.simulator",
     "TelescopingRatioEstimator": "estimators.telescoping",
-    "UnusualObservationWarning": "features.typical",
+    "UnusualObservationWarning": "model",
 }
 __all__ = list(_HOMES)
 

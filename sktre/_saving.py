@@ -2,16 +2,17 @@
 
 Whatever an estimator learns is a frozen dataclass declared with `@learned("kind")`. It is saved as a
 dict of its fields and that kind, so that no pickle names a private module or holds a torch object.
-Renaming a kind or a field changes the format: raise `FORMAT` and migrate in `Saved.__setstate__`.
+Renaming a kind or a field changes the format: raise `FORMAT` and add a migration in `_migrations.py`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, dataclass_transform
 
+from sktre._migrations import migrate
 from sktre._version import __version__
 
-FORMAT = 1
+FORMAT = 2
 
 _T = TypeVar("_T")
 _CLASSES: dict[str, type] = {}
@@ -56,4 +57,5 @@ class Saved:
                 f"This model was saved in format {state['format']} by sktre {state['sktre_version']}, but "
                 f"sktre {__version__} reads up to format {FORMAT}. Upgrade sktre to open it."
             )
-        vars(self).update({name: from_plain(value) for name, value in state["attributes"].items()})
+        attributes = migrate(type(self), state["attributes"], state["format"])
+        vars(self).update({name: from_plain(value) for name, value in attributes.items()})

@@ -146,15 +146,20 @@ def test_a_freezer_stops_the_weights_that_it_names():
 def test_a_checkpoint_holds_the_weights_that_were_judged(tmp_path):
     recorder = Recorder()
     model = fit(callbacks.Checkpoint(dirname=str(tmp_path), f_pickle="net.pkl", load_best=True), recorder)
-    assert same(torch.load(tmp_path / "params.pt"), model.factors_.weights)
-    assert same(recorder.weights_[1 + model.history_["valid_loss"].argmin()], model.factors_.weights)
-    assert same(pickle.loads((tmp_path / "net.pkl").read_bytes()).module_.arrays(), model.factors_.weights)
+    assert same(torch.load(tmp_path / "params.pt"), model.model_.amortized.telescope.factors.weights)
+    assert same(
+        recorder.weights_[1 + model.history_["valid_loss"].argmin()], model.model_.amortized.telescope.factors.weights
+    )
+    assert same(
+        pickle.loads((tmp_path / "net.pkl").read_bytes()).module_.arrays(),
+        model.model_.amortized.telescope.factors.weights,
+    )
 
 
 def test_metadata_routing_changes_nothing():
     with sklearn.config_context(enable_metadata_routing=True):
         routed = fit()
-    assert same(routed.factors_.weights, fit().factors_.weights)
+    assert same(routed.model_.amortized.telescope.factors.weights, fit().model_.amortized.telescope.factors.weights)
 
 
 def test_other_things_are_refused_as_callbacks():

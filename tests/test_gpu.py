@@ -54,8 +54,9 @@ def test_torch_gives_the_draws_and_densities_of_numpy(kind, device, monkeypatch)
         return np.median(model.sample_batch(x[:3], 500, random_state=0), axis=1), model.log_prob(theta[:3], x[:3])
 
     draws, densities = results()
-    monkeypatch.setattr("sktre.estimators.trained.is_usable_gpu", lambda device: True)
-    assert torch.is_tensor(inner.set_params(device=device)._posterior.telescope.factors.weights["head_output"])
+    for module in "sktre.estimators.nesting", "sktre.factors.neural":
+        monkeypatch.setattr(f"{module}.is_usable_gpu", lambda device: True)
+    assert inner.set_params(device=device).given(x[0]).amortized.telescope.factors.is_on_device
     assert results()[0] == pytest.approx(draws, abs=0.1 if kind == "single" else 1e-3)  # SMC amplifies rounding
     assert results()[1] == pytest.approx(densities, abs=0.05 if kind == "single" else 1e-3)
 

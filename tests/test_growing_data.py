@@ -67,7 +67,7 @@ def test_a_warm_start_reaches_through_wrappers_and_keeps_the_transformers(outsid
     test = MODEL.pairs(1000, seed=1)
     before = model.fit(*MODEL.pairs(5000, seed=0)).score(*test)
     assert model.fit(*MODEL.pairs(150, seed=2)).score(*test) > before - 0.03
-    assert not hasattr(core, "factors_")
+    assert not hasattr(core, "model_")
 
 
 def test_a_warm_start_refuses_other_parameters_and_new_columns():
@@ -114,7 +114,7 @@ def test_a_warm_start_trains_an_embedding_on():
 def test_a_warm_start_refuses_another_model_and_keeps_the_last(change):
     theta, x = MODEL.pairs(100, seed=0)
     model = TelescopingRatioEstimator(MODEL.prior, warm_start=True, random_state=0).fit(theta, x)
-    factors = model.factors_
+    fitted = model.model_
     with pytest.raises(ValueError, match="warm_start=False"):
         model.set_params(**change).fit(theta, x)
-    assert model.factors_ is factors
+    assert model.model_ is fitted

@@ -180,11 +180,13 @@ FINITE = st.floats(allow_nan=False, allow_infinity=False)
 
 
 def finite_or_our_error(call):
-    """The result is finite, or the error was raised by a `raise` of ours. Only our own warnings are allowed."""
+    """The result, less any NaN that a warning of ours announced; or 0 if a `raise` of ours refused the call."""
     try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
             warnings.filterwarnings("ignore", module="sklearn.preprocessing")
-            return call()
+            result = call()
+        announces_nan = any("The result is NaN" in str(warning.message) for warning in caught)
+        return np.where(np.isnan(result), 0, result) if announces_nan else result
     except (ValueError, TypeError) as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         assert "/sktre/" in frame.filename, repr(error)

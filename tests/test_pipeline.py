@@ -1,17 +1,20 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from known_posteriors import G, noisy
 from scipy import stats
-from sklearn import pipeline
+from sklearn import config_context, pipeline
 from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from sktre import Pipeline, Prior, Simulator, TelescopingRatioEstimator
+from sktre import CalibratedRatio, Pipeline, Prior, Simulator, TelescopingRatioEstimator
 from sktre.diagnostics import coverage
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
@@ -120,3 +123,54 @@ def test_a_whole_chunk_may_fail_with_a_bare_nan(result):
         assert np.isnan(np.asarray(x)).sum(axis=0).tolist() == [21, 21]
     x_obs = {"v": -1, "u": 1} if isinstance(result(0), dict) else [1, -1]
     assert np.asarray(model.predict(x_obs)).tolist() == [[1, -1]]
+
+
+def test_steps_see_the_types_of_a_table():
+    table = pd.DataFrame({"count": [1, 2, 6], "level": [0.5, 0.25, 0.75]})
+    integers = ColumnTransformer(
+        [("integers", StandardScaler(with_std=False), make_column_selector(dtype_include="int"))]
+    )
+    by_type = FunctionTransformer(lambda x: x.select_dtypes("int") - 3)
+    for step in integers, by_type:
+        model = Pipeline([("select", step), ("spy", Spy())]).fit(np.arange(3), table)
+        assert np.ravel(model["spy"].x_).tolist() == [-2, -1, 3]
+        assert np.ravel(model.predict([[5, 0.5]])).tolist() == [2]
+
+
+def test_nan_in_a_column_that_is_dropped_or_imputed_is_no_failed_run():
+    nan = np.nan
+    table = pd.DataFrame({"a": [1, 2, nan, 4], "b": [nan, 1, 1, 2], "notes": [nan, np.inf, 1, nan]})
+    step = ColumnTransformer([("a", PCA(), ["a"]), ("b", SimpleImputer(), ["b"])])
+    model = Pipeline([("columns", step), ("spy", Spy())]).fit(np.arange(4), table)
+    assert np.isnan(model["spy"].x_).any(axis=1).tolist() == [False, False, True, False]
+    assert np.isfinite(model.predict(table[:2])).all()
+
+
+def test_the_output_is_set_and_named_behind_a_simulator(capsys):
+    simulator = Simulator(lambda theta, rng: {"u": theta[:, 0], "v": -theta[:, 0]})
+    model = Pipeline([("simulate", simulator), ("scale", StandardScaler()), ("spy", Spy())], verbose=True)
+    model.set_output(transform="pandas").fit(np.arange(5))
+    assert list(model["spy"].x_.columns) == list(model.get_feature_names_out()) == ["u", "v"]
+    assert list(model[:-1].get_feature_names_out()) == ["u", "v"]
+    assert re.findall(r"step (\d) of 3\) Processing (\w+)", capsys.readouterr().out) == [
+        ("1", "simulate"),
+        ("2", "scale"),
+        ("3", "spy"),
+    ]
+
+
+def test_pandas_output_everywhere_changes_nothing():
+    theta = G.prior.sample(2000, random_state=0)
+    x = np.random.default_rng(0).normal(theta * np.linspace(0, 1, 22), 1)
+    model = Pipeline([("scale", StandardScaler()), ("posterior", TelescopingRatioEstimator(G.prior, random_state=0))])
+    expected = model.fit(theta, x).predict(x[:3])
+    with config_context(transform_output="pandas"):
+        assert model.fit(theta, x).predict(x[:3]) == pytest.approx(expected)
+
+
+def test_memory_is_a_path_and_the_steps_may_hold_a_lambda(tmp_path):
+    steps = [("scale", StandardScaler()), ("turn", FunctionTransformer(lambda x: -x))]
+    inner = Pipeline([*steps, ("posterior", TelescopingRatioEstimator(G.prior, random_state=0))], memory=tmp_path)
+    for _ in range(2):
+        model = CalibratedRatio(inner, memory=tmp_path).fit(*G.pairs(1000, seed=0))
+        assert model.predict([[1.0]]) == pytest.approx(0.8, abs=0.1)

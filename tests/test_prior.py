@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn.base import clone
 
 from sktre import Prior, TelescopingRatioEstimator
-from sktre.parameters.space import Space
+from sktre.parameters.transform import Transform
 
 MARGINALS = [
     stats.uniform(1e8, 1),
@@ -40,10 +40,10 @@ MARGINALS = [
 def test_standard_coordinates_invert_and_carry_the_priors_density(marginal):
     prior = Prior([marginal])
     theta = prior.sample(2000, random_state=0)
-    space = Space.build(prior, theta, None, None)
-    z, log_reference = space.to_standard(theta)
-    assert space.is_independent
-    assert space.from_standard(z) == pytest.approx(theta, rel=1e-9, abs=0)
+    transform = Transform.build(prior, theta, None, None)
+    z, log_reference = transform.to_standard(theta)
+    assert transform.is_independent
+    assert transform.from_standard(z) == pytest.approx(theta, rel=1e-9, abs=0)
     assert np.quantile(np.abs(log_reference[:, 0] - prior.log_prob(theta)), 0.99) < 5e-3
 
 
@@ -115,9 +115,9 @@ def test_the_posterior_over_the_ratio_is_the_prior(marginal, theta):
 def test_what_the_reference_misses_of_a_heavy_tail_goes_to_its_own_block():
     prior = Prior([stats.t(3), stats.norm()])
     theta = np.array([[0.5, 0], [1e4, 1], [-1e5, 2]])
-    space = Space.build(prior, theta, None, None)
-    terms = space.log_prior_over_reference(theta)
-    assert terms[:, 0] + space.to_standard(theta)[1].sum(axis=1) == pytest.approx(prior.log_prob(theta), abs=1e-6)
+    transform = Transform.build(prior, theta, None, None)
+    terms = transform.log_prior_over_reference(theta)
+    assert terms[:, 0] + transform.to_standard(theta)[1].sum(axis=1) == pytest.approx(prior.log_prob(theta), abs=1e-6)
     assert not terms[:, 1].any()
 
 

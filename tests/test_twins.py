@@ -5,20 +5,9 @@ import pytest
 from scipy import stats
 
 from sktre import Prior, TelescopingRatioEstimator
-from sktre.estimators import trained
-from sktre.training import choice
 
 PRIOR = Prior([stats.norm()] * 5)
 FREQUENCIES = np.random.default_rng(5).normal(0, 1.5, (5, 200))
-
-
-@pytest.fixture(autouse=True)
-def twins_are_found(monkeypatch):
-    def fit_factors(classifier, space, z, *others, **unused):
-        _, first, groups = np.unique(z, axis=0, return_index=True, return_inverse=True)
-        return choice.fit_factors(classifier, space, z, *others[:5], twins=first[groups.ravel()])
-
-    monkeypatch.setattr(trained, "fit_factors", fit_factors, raising=False)
 
 
 def shifted(theta, rng):
@@ -41,3 +30,9 @@ def test_intervals_cover_when_each_theta_is_run_many_times(simulate, n_groups, n
     truth = PRIOR.sample(400, random_state=1)
     low, high = np.quantile(model.sample_batch(simulate(truth, rng), 300, random_state=0), [0.05, 0.95], axis=1)
     assert ((low < truth) & (truth < high)).mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_handful_of_theta_is_refused_however_often_each_is_run():
+    theta = PRIOR.sample(5, random_state=0).repeat(500, axis=0)
+    with pytest.raises(ValueError, match="only 5 distinct"):
+        TelescopingRatioEstimator(PRIOR).fit(theta, shifted(theta, np.random.default_rng(0)))

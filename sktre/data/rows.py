@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.utils import _safe_indexing
 
 CHUNK_VALUES = 2**20
 
@@ -17,6 +16,11 @@ def row_chunks(n_rows: int, row_values: int, most_values: int = CHUNK_VALUES) ->
     """Successive slices of at least one row, and otherwise of at most `most_values` values."""
     size = max(1, most_values // max(row_values, 1))
     return [slice(first, first + size) for first in range(0, max(n_rows, 1), size)]
+
+
+def evenly_spaced(n_rows: int, most: int) -> NDArray[Any]:
+    """The numbers of at most `most` rows, spread over all of them."""
+    return np.arange(0, n_rows, max(1, -(-n_rows // most)))
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,17 @@ def flat_rows(x: Any) -> Any:
 
 
 def pick_rows(x: Any, index: Any) -> Any:
-    """Rows of an array, table or list. Those of a memory-mapped array stay on disk."""
+    """Rows of an array, table or list, by a slice, a mask or their numbers. Those of a file stay on disk."""
     if isinstance(x, np.memmap) and x.ndim > 1:
         x = PickedRows(x, np.arange(len(x)), x.shape)
-    if not isinstance(x, PickedRows):
-        return _safe_indexing(x, index)
-    rows = x.rows[index]
-    return PickedRows(x.source, rows, (len(rows), *x.shape[1:]))
+    if isinstance(x, PickedRows):
+        rows = x.rows[index]
+        return PickedRows(x.source, rows, (len(rows), *x.shape[1:]))
+    if isinstance(x, pd.DataFrame | pd.Series):
+        return x.iloc[index]
+    if isinstance(x, list | tuple):
+        return [x[row] for row in np.arange(len(x))[index]]
+    return x[index]
 
 
 def join_rows(parts: Sequence[Any]) -> Any:

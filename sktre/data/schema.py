@@ -1,13 +1,27 @@
 """What a row of x looked like in training, and the check of each observation against it."""
 
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from sktre._saving import learned
+from sktre.data.messages import brief
 from sktre.data.series import series_lengths
-from sktre.data.validation import Array, as_rows, brief, column_names, match_columns
+from sktre.data.tables import (
+    AxisLabels,
+    Labels,
+    are_positions,
+    as_table,
+    axis_labels,
+    has_labels,
+    match_axes,
+    match_columns,
+)
+from sktre.data.validation import Array, as_rows
 
 _LENGTH_SLACK = 0.01  # changes the width of a posterior by half as much
 _MANY_LENGTHS = 10
@@ -15,48 +29,84 @@ _MANY_LENGTHS = 10
 
 @learned("schema")
 class Schema:
-    """The shape of a row, the names of its columns, and the lengths that occurred where they differed.
+    """The shape of a row, its labels, and the lengths that occurred where they differed.
 
-    The length of a series leaves out its padding.
+    The length of a series leaves out its padding. `integers` are the labels of a table's integer columns.
     """
 
     shape: tuple[int, ...]
-    names: tuple[str, ...] | None
+    names: Labels | None
     lengths: Array
     is_series: bool
+    axes: AxisLabels = ()
+    integers: Labels = ()
 
     @classmethod
     def of(cls, x: Any, is_series: bool = False) -> Self:
-        if is_series and (x[0].ndim if isinstance(x, list) else x.ndim - 1) == 1:
+        is_list = isinstance(x, list)
+        shape = x[0].shape if is_list else x.shape[1:]
+        if is_series and len(shape) == 1:
             lengths = series_lengths(as_rows(x, "x") if isinstance(x, pd.DataFrame) else x)
             return cls((int(lengths.max()),), None, np.unique(lengths[lengths > 0]), True)
-        names = column_names(x)
-        shape = x[0].shape if isinstance(x, list) else x.shape[1:] or (1,)
-        lengths = np.unique([len(row) for row in x] if isinstance(x, list) else shape[0])
-        return cls(shape, tuple(names) if names else None, lengths, False)
+        shape = shape or (1,)
+        lengths = np.unique([len(row) for row in x]) if is_list else np.array(shape[:1])
+        if not isinstance(x, pd.DataFrame):
+            return cls(shape, None, lengths, False, axis_labels(x))
+        integers = tuple(label for label, dtype in x.dtypes.items() if dtype.kind in "iu")
+        return cls(shape, tuple(x.columns.tolist()), lengths, False, integers=integers)
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        """The labels of the columns, unless they were mere positions."""
+        return None if self.names is None or are_positions(self.names) else self.names
 
     def merge(self, other: "Schema") -> "Schema":
         if not len(self.lengths):  # from runs that all failed
             return other
-        return Schema(self.shape, self.names, np.union1d(self.lengths, other.lengths), self.is_series)
+        return replace(self, lengths=np.union1d(self.lengths, other.lengths))
 
-    def conform(self, x: Any, name: str, owner: str, *, any_length: bool = False) -> Any:
-        """`x` as rows in the training layout; a lone row becomes one. A labelled table stays a table."""
-        x = match_columns(x, self.names, name)
-        if self.names and isinstance(x, pd.Series) and list(x.index) == list(self.names):
+    def in_order(self, x: Any, name: str) -> Any:
+        """`x` with its labelled columns or axes in the order of training."""
+        return match_axes(x, self.axes, name) if self.axes else match_columns(x, self.names, name)
+
+    def conform(self, x: Any, name: str, *, any_length: bool = False) -> Any:
+        """`x` as rows in the training layout: a table if that was a labelled one. A lone row becomes one."""
+        x = self.in_order(x, name)
+        if self.labels and isinstance(x, pd.Series) and len(x) == len(self.labels):
             x = x.to_frame().T.infer_objects()
-        if not (self.names and column_names(x)):
+        if not (self.labels and has_labels(x) and x.shape[1] == len(self.labels)):
             x = self._as_rows(as_rows(x, name))
         if not len(x):
             raise ValueError(f"{name} is empty. Pass at least one observation.")
+        is_usual = not self.is_series and len(self.lengths) == 1 and getattr(x, "shape", ())[1:] == self.shape
+        if not is_usual:
+            self._check_shape(x, name, any_length)
+        if self.labels and getattr(x, "shape", ())[1:] == self.shape:
+            return x.set_axis(self._columns, axis=1) if has_labels(x) else pd.DataFrame(x, columns=self._columns)
+        return x
+
+    def with_types(self, x: Any) -> Any:
+        """A conforming table with integers where training had them, since a step may go by a column's type."""
+        for label in self.integers if has_labels(x) else ():
+            with suppress(ValueError, TypeError):  # fractions and gaps stay as they are
+                if x[label].dtype.kind == "f" and (x[label] % 1 == 0).all():
+                    x = x.astype({label: np.int64})
+        return x
+
+    @cached_property
+    def _columns(self) -> pd.Index:
+        return pd.Index(list(self.names or ()))
+
+    def _check_shape(self, x: Any, name: str, any_length: bool) -> None:
         found = Schema.of(x, self.is_series)
         shapes = {row.shape[1:] for row in x} if isinstance(x, list) else {found.shape[1:]}
         unknown = found.lengths[~self._knows(found.lengths)]
         if shapes != {self.shape[1:]} or (unknown.size and not any_length):
-            raise ValueError(self._mismatch(name, owner, found, unknown))
-        if self.names and not column_names(x) and not unknown.size:
-            return pd.DataFrame(x, columns=list(self.names), copy=False)
-        return x
+            raise ValueError(
+                f"{self._mismatch(name, found, unknown)}. Reshape your data to one row per observation. For a series "
+                "of another length, fit on that length, or recalibrate its summaries with "
+                "CalibratedRatio(FrozenEstimator(model))."
+            )
 
     def _knows(self, lengths: Array) -> Array:
         known = self.lengths
@@ -78,22 +128,21 @@ class Schema:
             return x[None, :, None]
         return x[None] if x.ndim <= len(self.shape) else x
 
-    def _mismatch(self, name: str, owner: str, found: "Schema", unknown: Array) -> str:
-        if found.shape[1:] != self.shape[1:]:
-            problem = f"A row of {name} has shape {found.shape}, but {owner} was fitted on rows of shape {self.shape}"
-        elif len(self.lengths) > 1 or self.is_series:
-            fitted = (
-                brief(self.lengths.tolist())
-                if len(self.lengths) < _MANY_LENGTHS
-                else f"{self.lengths[0]} to {self.lengths[-1]}"
-            )
-            problem = f"{name} has rows of length {brief(unknown.tolist())}, but {owner} was fitted on {fitted}"
-        else:  # in the words that scikit-learn uses
-            problem = (
+    def _mismatch(self, name: str, found: "Schema", unknown: Array) -> str:
+        if found.shape[1:] != self.shape[1:] or not unknown.size:
+            return f"A row of {name} has shape {found.shape}, but the model was fitted on rows of shape {self.shape}"
+        if len(self.lengths) == 1 and not self.is_series:  # in the words that scikit-learn uses
+            return (
                 f"A row of {name} must be as long as in fit: X has {unknown[0]} features, "
-                f"but {owner} is expecting {self.shape[0]} features as input"
+                f"but Model is expecting {self.shape[0]} features as input"
             )
-        return (
-            f"{problem}. Reshape your data to one row per observation. For a series of another length, "
-            "fit on that length, or recalibrate its summaries with CalibratedRatio(FrozenEstimator(model))."
-        )
+        is_range = len(self.lengths) >= _MANY_LENGTHS
+        fitted = f"{self.lengths[0]} to {self.lengths[-1]}" if is_range else brief(self.lengths.tolist())
+        return f"{name} has rows of length {brief(unknown.tolist())}, but the model was fitted on {fitted}"
+
+
+def as_observed(x: Any) -> Any:
+    """Rows where there is no schema to go by: a flat array is one row."""
+    x = as_table(x)
+    x = x if has_labels(x) else as_rows(x, "x")
+    return x[None] if getattr(x, "ndim", 2) == 1 else x

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 from scipy.special import softmax
-from sklearn.utils import _safe_indexing
 
 from sktre._progress import progress_bar
 from sktre._random import Seed, stream
+from sktre.data.rows import pick_rows
 from sktre.data.validation import Array, as_theta, check_count, check_size
 from sktre.diagnostics.subject import Subject
+from sktre.posterior.telescope import TelescopePosterior
 
 _LEVELS = np.arange(1, 100) / 100
 _TIE = 1e-4  # log densities this close are equal, as they are for one discrete value
@@ -141,7 +142,7 @@ def survey(subject: Subject, n_samples: int, rng: np.random.Generator, with_dens
             result.ranks[rows] = _rank(truth, draws, 0, rng)
             result.prior_level[rows] = prior_levels(subject, draws[:, :100]).mean(axis=1)
             if with_density:
-                x = _safe_indexing(subject.x, rows)
+                x = pick_rows(subject.x, rows)
                 depth = -subject.posterior.relative_log_prob(np.concatenate([truth, draws], axis=1), x)
                 result.credibility[rows] = _rank(depth[:, :1], depth[:, 1:], _TIE, rng)
             bar.update(len(draws))
@@ -169,13 +170,15 @@ def _rank(truth: Array, draws: Array, tie: float, rng: np.random.Generator) -> A
 
 def _factor_credibility(subject: Subject, rng: np.random.Generator) -> Array:
     """By weighted candidates, which need neither a normaliser nor more than one run of the network."""
-    posterior, space = subject.posterior, subject.posterior.space
-    result = np.empty((len(subject.theta), len(space.blocks)))
-    for rows, code in posterior.encoded(subject.x, 32):
-        z, log_reference = space.to_standard(subject.theta[rows, None])
-        for b, block in enumerate(space.blocks):
-            pairs, points = posterior.telescope.contrast(block, code, z, _CANDIDATES * len(block), rng)
-            axes = [(space.axes[j], points[..., j]) for j in block]
+    posterior = subject.posterior
+    assert isinstance(posterior, TelescopePosterior)
+    transform = posterior.transform
+    result = np.empty((len(subject.theta), len(transform.blocks)))
+    for rows, encoding in posterior.encoded(subject.x, 32):
+        z, log_reference = transform.to_standard(subject.theta[rows, None])
+        for b, block in enumerate(transform.blocks):
+            pairs, points = posterior.telescope.contrast(block, encoding, z, _CANDIDATES * len(block), rng)
+            axes = [(transform.axes[j], points[..., j]) for j in block]
             density = pairs.negative + sum(axis.to_standard(axis.from_standard(at))[1] for axis, at in axes)
             excess = density - (pairs.positive[:, None] + log_reference[..., block].sum(axis=-1))
             share = (excess > _TIE) + (np.abs(excess) <= _TIE) * rng.random((len(z), 1))

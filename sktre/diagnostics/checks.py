@@ -4,7 +4,7 @@ The levels of the tests add up to less than 5%. A flaw must also be large enough
 posterior would fail on enough simulations.
 """
 
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,52 +15,65 @@ from sktre._random import Seed, stream
 from sktre.data.validation import Array, brief
 from sktre.diagnostics.calibration import Coverage, coverage_of, rank_test, survey
 from sktre.diagnostics.metrics import metrics_of
-from sktre.diagnostics.observation import edge_finding, fit_finding, likeness_finding
-from sktre.diagnostics.predictive import posterior_predictive
+from sktre.diagnostics.observation import observation_findings
 from sktre.diagnostics.report import Finding, Report
-from sktre.diagnostics.subject import Subject, features_of
-from sktre.features.typical import UnusualObservationWarning
+from sktre.diagnostics.subject import Subject, model_of
+from sktre.model import Model
+from sktre.posterior.given import Posterior
 
 _LEVEL = 0.005
 _HARMLESS = 0.04  # the largest gap between a nominal and an actual probability that is let pass
-_REPLICAS = 500
+_FRESH_SIMULATIONS = 1000
+_NO_SIMULATIONS = "it needs fresh simulations. Pass theta and x."
 _LEAST_GAIN = 0.01  # nats
 _MORE = "Simulate more, or give the estimator better summaries of the data."
 
 
 def check(
-    estimator: Any, theta: Any, x: Any = None, x_obs: Any = None, *, n_samples: int = 500, random_state: Seed = 0
+    estimator: Any, theta: Any = None, x: Any = None, x_obs: Any = None, *, n_samples: int = 500, random_state: Seed = 0
 ) -> Report:
     """Check coverage, bias and information on simulations that the estimator was not fitted on.
 
-    About 1,000 are enough. Given `x_obs`, it also checks that the data look like the simulations, and that
-    their posterior does not press against an edge of the prior. A `Pipeline` with a simulator then runs it 500
-    times, to see whether the fitted model reproduces the data.
+    About 1,000 are enough, and a `Pipeline` with a simulator makes them itself. Given `x_obs`, it also checks that
+    the data look like the simulations, and that their posterior does not press against an edge of the prior. A
+    simulator is then run 500 more times, to see whether the fitted model reproduces the data.
     """
-    subject, rng = Subject.of(estimator, theta, x), stream(random_state, "diagnostics")
-    if x_obs is not None:
-        with warnings.catch_warnings(record=True, action="always", category=UnusualObservationWarning) as caught:
-            draws = np.asarray(estimator.sample(x_obs, 2000, random_state=(seed := int(rng.integers(2**31)))))
-            can_simulate = getattr(estimator, "_simulator", None) is not None
-            replicas = (
-                posterior_predictive(estimator, x_obs, n_samples=_REPLICAS, random_state=seed) if can_simulate else None
-            )
-    found = survey(subject, n_samples, rng)
-    covered, metrics = coverage_of(subject, found, rng), _metrics_if_any(subject, rng)
-    findings = [
-        _coverage_finding(covered),
-        _bias_finding(found.ranks, subject.names),
-        _information_finding(subject, metrics),
-    ]
-    unusual: list[str] = []
-    if x_obs is not None:
-        is_outlier = any(warning.category is UnusualObservationWarning for warning in caught)
-        observed, names = features_of(estimator, x_obs, "x_obs")
-        likeness, unusual = likeness_finding(subject, observed, names, is_outlier)
-        findings += [likeness, edge_finding(subject, found, draws)]
-        if replicas is not None:
-            findings.append(fit_finding(features_of(estimator, replicas, "x")[0], observed, names))
-    return Report(findings, covered, found.ranks, metrics, unusual)
+    model = model_of(estimator, theta)
+    rng = stream(random_state, "diagnostics")
+    if x_obs is None and theta is None and model.simulator is None:
+        raise ValueError(
+            "theta and x are required, since the estimator is not a Pipeline that starts with a simulator."
+        )
+    return _report(model, theta, x, x_obs, None, n_samples, rng)
+
+
+def check_posterior(posterior: Posterior, theta: Any, x: Any) -> Report:
+    return _report(posterior.model, theta, x, posterior.x_obs, posterior, 500, stream(0, "diagnostics"))
+
+
+def _report(
+    model: Model, theta: Any, x: Any, x_obs: Any, posterior: Posterior | None, n_samples: int, rng: np.random.Generator
+) -> Report:
+    if theta is None and x is None and model.simulator is not None:
+        theta = model.prior_draws(_FRESH_SIMULATIONS, rng)
+    subject = found = None
+    if theta is None:
+        report = Report([Finding.not_assessed(name, _NO_SIMULATIONS) for name in ("coverage", "ranks", "information")])
+    else:
+        subject = Subject.of_model(model, theta, x)
+        found = survey(subject, n_samples, rng)
+        covered = coverage_of(subject, found, rng)
+        metrics = _metrics_if_any(subject, rng)
+        findings = [
+            _coverage_finding(covered),
+            _bias_finding(found.ranks, subject.names),
+            _information_finding(subject, metrics),
+        ]
+        report = Report(findings, covered, found.ranks, metrics)
+    if x_obs is None:
+        return report
+    findings, unusual = observation_findings(model, x_obs, posterior, subject, found, rng)
+    return replace(report, findings=report.findings + findings, unusual_features=unusual)
 
 
 def _metrics_if_any(subject: Subject, rng: np.random.Generator) -> pd.DataFrame | None:

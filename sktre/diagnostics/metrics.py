@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, logsumexp
 from sktre._random import Seed, stream
 from sktre.data.validation import Array, check_count
 from sktre.diagnostics.subject import Subject
-from sktre.posterior.learned import LearnedPosterior
+from sktre.posterior.telescope import TelescopePosterior
 
 _NEGATIVES = 16
 _N_BINS = 10
@@ -73,9 +73,7 @@ def metrics_of(subject: Subject, rng: np.random.Generator) -> pd.DataFrame:
 
 def information(subject: Subject) -> Array:
     """log posterior / prior at the true θ, by simulation and factor."""
-    if isinstance(subject.posterior, LearnedPosterior):
-        return subject.posterior.information(subject.theta[:, None], subject.x)[:, 0]
-    return subject.posterior.log_ratios(subject.theta[:, None], subject.x, False)[:, 0]
+    return subject.posterior.information(subject.theta[:, None], subject.x)[:, 0]
 
 
 def total_contest(subject: Subject, rng: np.random.Generator) -> Contest:
@@ -95,10 +93,13 @@ def _contests(subject: Subject, rng: np.random.Generator) -> list[tuple[str, Con
 
 
 def _factor_contest(subject: Subject, b: int, rng: np.random.Generator) -> Contest:
-    posterior, space, parts = subject.posterior, subject.posterior.space, []
-    for rows, code in posterior.encoded(subject.x, 256):
-        z = space.to_standard(subject.theta[rows, None])[0]
-        pairs, points = posterior.telescope.contrast(space.blocks[b], code, z, 2 * _NEGATIVES, rng)
+    posterior = subject.posterior
+    assert isinstance(posterior, TelescopePosterior)
+    transform = posterior.transform
+    parts = []
+    for rows, encoding in posterior.encoded(subject.x, 256):
+        z = transform.to_standard(subject.theta[rows, None])[0]
+        pairs, points = posterior.telescope.contrast(transform.blocks[b], encoding, z, 2 * _NEGATIVES, rng)
         # Under a dependent prior, both the logit and the negatives are relative to its conditional.
         prior = posterior.prior_conditionals(np.concatenate([z, points], axis=1), np.float32)[..., b]
         parts.append((pairs.positive - prior[:, 0], pairs.negative - prior[:, 1:], pairs.log_weight + prior[:, 1:]))

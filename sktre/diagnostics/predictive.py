@@ -1,6 +1,7 @@
 """Posterior predictive draws: data simulated from the posterior, to set beside the observation."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from sktre._random import Seed, stream
 from sktre.data.validation import Array, as_numbers, column_names, match_columns
-from sktre.diagnostics.subject import features_of, parameter_names
+from sktre.diagnostics.subject import features_of, model_of
 from sktre.simulation.simulator import BaseSimulator, Simulator
 
 
@@ -19,16 +20,12 @@ def posterior_predictive(
 
     `simulator` is a `Simulator`, or its function. A `Pipeline` that starts with one needs none.
     """
-    simulator = getattr(estimator, "_simulator", None) if simulator is None else simulator
-    if simulator is None:
-        raise ValueError("simulator is required, since the estimator is not a Pipeline that starts with one.")
-    simulator = simulator if isinstance(simulator, BaseSimulator) else Simulator(simulator)
-    seeds = stream(random_state, "predictive").integers(2**31, size=2).tolist()
-    theta = estimator.sample(x_obs, n_samples, random_state=seeds[0])
-    names = parameter_names(estimator, theta.shape[1])
-    if sorted(simulator.parameter_names or []) == sorted(names):
-        theta = pd.DataFrame(theta, columns=names)
-    return simulator.simulate(theta, random_state=seeds[1])
+    draw_seed, noise_seed = stream(random_state, "predictive").integers(2**31, size=2).tolist()
+    theta = estimator.sample(x_obs, n_samples, random_state=draw_seed)
+    model = model_of(estimator, theta)
+    if simulator is not None:
+        model = replace(model, simulator=simulator if isinstance(simulator, BaseSimulator) else Simulator(simulator))
+    return model.simulate(theta, noise_seed)
 
 
 def predictive_check(
@@ -47,7 +44,9 @@ def predictive_check(
     """
     simulated = posterior_predictive(estimator, x_obs, simulator, n_samples=n_samples, random_state=random_state)
     if statistics is None:
-        (observed, names), (values, _) = features_of(estimator, x_obs, "x_obs"), features_of(estimator, simulated, "x")
+        model = model_of(estimator)
+        observed, names = features_of(model, x_obs, "x_obs")
+        values, _ = features_of(model, simulated, "x")
     else:
         rows = [
             np.squeeze(as_numbers(match_columns(x_obs, column_names(simulated), "x_obs"), "x_obs")),

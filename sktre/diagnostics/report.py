@@ -1,7 +1,7 @@
 """The result of `check`, as text and as HTML."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import NamedTuple
 
@@ -18,10 +18,19 @@ class Finding(NamedTuple):
     passed: bool
     message: str
     advice: str = ""
+    is_assessed: bool = True
+
+    @classmethod
+    def not_assessed(cls, name: str, reason: str) -> "Finding":
+        return cls(name, True, f"not assessed: {reason}", is_assessed=False)
 
     @property
     def status(self) -> str:
-        return "FAIL" if not self.passed else "note" if self.advice else "ok"
+        if not self.is_assessed:
+            return "-"
+        if not self.passed:
+            return "FAIL"
+        return "note" if self.advice else "ok"
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,18 +40,18 @@ class Report:
     Attributes
     ----------
     findings : list of Finding
-    coverage : Coverage
-    ranks : array of shape (n, d)
+    coverage : Coverage, or None without simulations
+    ranks : array of shape (n, d), or None without simulations
     metrics : DataFrame, or None where the estimator has no log ratio
     unusual_features : list of str
         Those of the observation that are unlike the simulations, worst first.
     """
 
     findings: list[Finding]
-    coverage: Coverage
-    ranks: Array
-    metrics: pd.DataFrame | None
-    unusual_features: list[str]
+    coverage: Coverage | None = None
+    ranks: Array | None = None
+    metrics: pd.DataFrame | None = None
+    unusual_features: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -51,11 +60,11 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        if self.passed:
-            return f"Passed: no fault found on {len(self.ranks):,} simulations."
-        return (
-            f"Do not trust this posterior yet. It fails on: {', '.join(f.name for f in self.findings if not f.passed)}."
-        )
+        if failed := [finding.name for finding in self.findings if not finding.passed]:
+            return f"Do not trust this posterior yet. It fails on: {', '.join(failed)}."
+        if self.ranks is None:
+            return "No fault found, but most checks were not assessed."
+        return f"Passed: no fault found on {len(self.ranks):,} simulations."
 
     def __repr__(self) -> str:
         lines = [self.verdict, ""]

@@ -3,29 +3,55 @@
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, check_cv
-from sklearn.utils.validation import check_is_fitted, check_memory
 
 from sktre._random import Seed, stream
-from sktre.data.rows import pick_rows
-from sktre.data.schema import Schema
-from sktre.data.validation import Array, as_indexable, check_choice, check_paired, finite_rows, warn
-from sktre.estimators.learned import FailedRunsWarning, warn_of_failed_runs
+from sktre.data.messages import warn
+from sktre.data.rows import evenly_spaced, flat_rows
+from sktre.data.simulations import FailedRunsWarning, Simulations, warn_of_failed_runs
+from sktre.data.validation import Array, check_choice, finite_rows
+from sktre.estimators.nesting import fitted_model, is_warm, read_simulations, thawed
 from sktre.estimators.trained import MIN_SIMULATIONS
-from sktre.estimators.warm import clone_to_fit, is_warm
-from sktre.estimators.wrapper import Wrapper, is_frozen, thawed
+from sktre.estimators.wrapper import Wrapper, clone_to_fit
 from sktre.factors.calibration import METHODS, LogitMap, Pairs, fit_map
+from sktre.features.reach import Reach
+from sktre.features.scaling import ColumnScaler
 from sktre.features.typical import TypicalSet
+from sktre.model import Model
 from sktre.parameters.check import check_drawn_from
-from sktre.posterior.learned import LearnedPosterior
-from sktre.simulation.fingerprint import fingerprint
+from sktre.posterior.telescope import TelescopePosterior
+from sktre.simulation.cache import remembered
 
 _MIN_ROWS = 10
 _MAX_ROWS = 10_000  # a map of three numbers gains nothing from more
 _NEGATIVES = 64_000
+_PERIOD = 10  # one row in so many is held out
+_FALLBACK_FOLDS = 3
+
+
+class _HeldOut(NamedTuple):
+    """A posterior, and the runs that it has not seen and that did not fail."""
+
+    posterior: TelescopePosterior
+    theta: Array
+    x: Array
+    n_distinct: int
+    n_failed: int
+
+    @classmethod
+    def of(cls, model: Model, simulations: Simulations) -> Self:
+        assert isinstance(model.amortized, TelescopePosterior)
+        features = model.observer.for_lengths_of(simulations.x)(simulations.x, "x")
+        succeeded = finite_rows(features)
+        kept = np.flatnonzero(succeeded)
+        kept = kept[evenly_spaced(len(kept), _MAX_ROWS)]
+        theta = model.read_theta(simulations.labelled_theta)
+        n_distinct = len(np.unique(simulations.twins[kept]))
+        return cls(model.amortized, theta[kept], features[kept], n_distinct, int((~succeeded).sum()))
 
 
 class CalibratedRatio(Wrapper):
@@ -39,11 +65,11 @@ class CalibratedRatio(Wrapper):
         Platt scaling, beta calibration, isotonic regression, or none.
     cv : int or splitter, optional
         By default a tenth of the rows are held out. Otherwise the maps are fitted on out-of-fold
-        logits, and the estimator on all rows.
-    memory : str or joblib.Memory, optional
+        logits, and the estimator on all rows. Rows that share a θ stay on one side either way.
+    memory : str, path or joblib.Memory, optional
         Caches the wrapped fit, so that a grid over `method` trains once per split.
     random_state : int or generator, default=0
-        Seed of the split and of the negatives.
+        Seed of the folds and of the negatives.
 
     Attributes
     ----------
@@ -74,121 +100,136 @@ class CalibratedRatio(Wrapper):
         """Fit the wrapped estimator, unless it is frozen, and then the maps."""
         self._check_estimator()
         check_choice(self.method, METHODS, "method")
-        theta, x, rng = (
-            as_indexable(theta, "theta"),
-            as_indexable(x, "x"),
-            stream(self.random_state, "calibration"),
-        )
-        check_paired(theta, x)
-        if is_frozen(self.estimator):
-            estimator, schema, typical, n_failed, held_out = self._use_frozen(theta, x)
+        if x is None:
+            raise ValueError("x is required. Expected array-like (array or non-string sequence), got None.")
+        simulations = read_simulations(self.estimator, theta, x)
+        rng = stream(self.random_state, "calibration")
+        schema = typical = period = None
+        if isinstance(self.estimator, FrozenEstimator):
+            estimator = thawed(self.estimator)
+            model = fitted_model(estimator)
+            held_out = [_recalibration_rows(model, simulations)]
+            n_failed = held_out[0].n_failed
+            if self.method is not None:  # these rows now say which observations the model is good for
+                schema = model.observer.for_lengths_of(simulations.x).schema
+                typical = _typical_set(model, held_out[0])
+        elif (period := self._held_out_period(simulations)) is not None:
+            estimator, held_out = self._train_on_most(simulations, period)
+            n_failed = estimator.n_failed_ + sum(rows.n_failed for rows in held_out)
         else:
-            estimator, n_failed, held_out = self._train(theta, x, rng)
-            schema, typical = estimator.schema_, None
+            estimator, held_out = self._train_on_folds(simulations, rng)
+            n_failed = estimator.n_failed_
+        maps = self._fit_maps(held_out, estimator.blocks_, rng)
+        warn_of_failed_runs(n_failed, len(simulations))
 
-        maps: tuple[LogitMap | None, ...] = (None,) * len(estimator.blocks_)
-        if (n_rows := sum(len(rows) for _, _, rows in held_out)) < _MIN_ROWS:
-            warn(f"Only {n_rows} runs are left to calibrate on, so nothing was calibrated. Simulate more.")
-        elif self.method is not None:
-            factors = zip(_contrasts(held_out, rng), estimator.blocks_, strict=True)
-            maps = tuple(fit_map(self.method, pairs, len(block)) for pairs, block in factors)
-        warn_of_failed_runs(n_failed, len(x))
-        self.estimator_, self.schema_, self.typical_, self.maps_, self.n_failed_ = (
-            estimator,
-            schema,
-            typical,
-            maps,
-            n_failed,
-        )
+        self.estimator_ = estimator
+        self.maps_ = maps
+        self.schema_ = schema
+        self.typical_ = typical
+        self.held_out_period_ = period
+        self.n_failed_ = n_failed
         return self
 
-    def _use_frozen(self, theta: Any, x: Any) -> tuple[Any, Schema, TypicalSet, int, list["_HeldOut"]]:
-        """These rows, not the training rows, now say which observations the model is good for."""
-        estimator = thawed(self.estimator)
-        check_is_fitted(estimator)
-        x = estimator.schema_.conform(x, "x", type(estimator).__name__, any_length=True)
-        theta, rows = estimator._theta(theta), estimator._features(x, "x")
-        if (prior := estimator._posterior.space.prior) is not None:
-            check_drawn_from(prior, theta, rows)
-        schema, good = Schema.of(x, estimator.schema_.is_series), finite_rows(rows)
-        if good.sum() < _MIN_ROWS:
-            raise ValueError(f"Calibration needs at least {_MIN_ROWS} runs that did not fail; got {good.sum()}.")
-        held_out = [(estimator._posterior, theta[good], rows[good])]
-        if self.method is None:  # nothing was done about another length
-            return estimator, estimator.schema_, estimator._typical, int((~good).sum()), held_out
-        return estimator, schema, TypicalSet.fit(rows[good]), int((~good).sum()), held_out
+    @property
+    def model_(self) -> Model:  # type: ignore[override]
+        """The wrapped estimator's model, with the maps on its factors."""
+        inner = self.estimator_.model_
+        model = replace(inner, amortized=inner.amortized.calibrated(self.maps_))
+        if self.typical_ is None:
+            return model
+        # A frozen estimator's own simulator is not the one that these maps are for.
+        observer = replace(inner.observer, schema=self.schema_)
+        return replace(model, observer=observer, typical=(*inner.typical, self.typical_), simulator=None)
 
-    def _train(self, theta: Any, x: Any, rng: np.random.Generator) -> tuple[Any, int, list["_HeldOut"]]:
-        cached, n, earlier = check_memory(self.memory).cache(_fit_quietly), len(x), getattr(self, "estimator_", None)
+    def _held_out_period(self, simulations: Simulations) -> int | None:
+        """One group of rows in how many is kept from training, or None for folds.
 
-        def fit(theta: Any, x: Any, earlier: Any) -> Any:
-            estimator = clone_to_fit(self.estimator, earlier)
-            return cached(estimator, theta, x, None if self.memory is None else fingerprint(estimator))
+        A warm start keeps the last fit's. If that trained on all rows, only folds can leave any unseen.
+        """
+        if self.cv is not None:
+            return None
+        if is_warm(self.estimator) and hasattr(self, "estimator_"):
+            return self.held_out_period_
+        return int(np.clip((simulations.groups.max() + 1) // (2 * _MIN_ROWS), 2, _PERIOD))
 
-        if self.cv is None and is_warm(self.estimator):
-            is_test = stream(0, "calibration").random(n) < 0.1  # by position, so that no later fit trains on these
-            splits = [(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
-        elif self.cv is None:
-            size = min(max(n // 10, 2 * _MIN_ROWS), n // 2, n - MIN_SIMULATIONS, _MAX_ROWS)
-            test, train = np.split(rng.permutation(n), [max(size, 0)])
-            splits = [(np.sort(train), np.sort(test))]
-        else:
-            cv = (
-                KFold(self.cv, shuffle=True, random_state=int(rng.integers(2**31)))
-                if isinstance(self.cv, Integral)
-                else self.cv
-            )
-            splits = list(check_cv(cv).split(theta))
+    def _train_on_most(self, simulations: Simulations, period: int) -> tuple[Any, list[_HeldOut]]:
+        is_test = simulations.one_in(period, "calibration")
+        if (~is_test).sum() < MIN_SIMULATIONS or not is_test.any():
+            return self._fit_wrapped(simulations, is_final=True), []
+        estimator = self._fit_wrapped(simulations.take(~is_test), is_final=True)
+        return estimator, [_HeldOut.of(estimator.model_, simulations.take(is_test))]
+
+    def _train_on_folds(self, simulations: Simulations, rng: np.random.Generator) -> tuple[Any, list[_HeldOut]]:
+        cv = _FALLBACK_FOLDS if self.cv is None else self.cv
+        if isinstance(cv, Integral):
+            cv = KFold(cv, shuffle=True, random_state=int(rng.integers(2**31)))
         held_out = []
-        for train, test in splits:
-            estimator = fit(pick_rows(theta, train), pick_rows(x, train), earlier if self.cv is None else None)
-            if not len(test):
-                return estimator, estimator.n_failed_, []
-            test = test[:: -(-len(test) // _MAX_ROWS)]
-            conformed = estimator.schema_.conform(pick_rows(x, test), "x", type(estimator).__name__, any_length=True)
-            rows = estimator._features(conformed, "x")
-            good = finite_rows(rows)
-            held_out.append((estimator._posterior, estimator._theta(pick_rows(theta, test))[good], rows[good]))
-        if self.cv is None:
-            return estimator, estimator.n_failed_ + int((~good).sum()), held_out
-        estimator = fit(theta, x, earlier)
-        return estimator, estimator.n_failed_, held_out
+        for train, test in check_cv(cv).split(simulations.theta):
+            # Twins go where the first of them goes.
+            is_train, is_test = (np.isin(simulations.twins, rows) for rows in (train, test))
+            if is_test.any():
+                estimator = self._fit_wrapped(simulations.take(is_train), is_final=False)
+                held_out.append(_HeldOut.of(estimator.model_, simulations.take(is_test)))
+        return self._fit_wrapped(simulations, is_final=True), held_out
 
-    @property
-    def _posterior(self) -> LearnedPosterior:
-        posterior = self.estimator_._posterior
-        maps = tuple(
-            inner if own is None else (*inner, own)
-            for inner, own in zip(posterior.telescope.maps, self.maps_, strict=True)
-        )
-        return replace(posterior, telescope=replace(posterior.telescope, maps=maps))
+    def _fit_wrapped(self, simulations: Simulations, is_final: bool) -> Any:
+        estimator = clone_to_fit(self.estimator, getattr(self, "estimator_", None) if is_final else None)
+        return remembered(self.memory, _fit_quietly, estimator, *simulations.as_arguments())
 
-    @property
-    def _typical(self) -> TypicalSet:
-        return self.estimator_._typical if self.typical_ is None else self.typical_
+    def _fit_maps(
+        self, held_out: list[_HeldOut], blocks: list[list[str]], rng: np.random.Generator
+    ) -> tuple[LogitMap | None, ...]:
+        n_distinct = sum(rows.n_distinct for rows in held_out)
+        if n_distinct < _MIN_ROWS:
+            warn(f"Only {n_distinct} distinct runs are left to calibrate on, so nothing was calibrated. Simulate more.")
+        if n_distinct < _MIN_ROWS or self.method is None:
+            return (None,) * len(blocks)
+        independence = n_distinct / sum(len(rows.theta) for rows in held_out)
+        factors = zip(_contrasts(held_out, rng), blocks, strict=True)
+        return tuple(fit_map(self.method, pairs, len(block), independence) for pairs, block in factors)
 
 
-_HeldOut = tuple[LearnedPosterior, Array, Array]  # a posterior, and the θ and x of runs that it has not seen
-
-
-def _fit_quietly(estimator: Any, theta: Any, x: Any, code: str | None) -> Any:
-    """The wrapper warns of failed runs itself, over all rows. `code` tells a cache of edits to a user's functions."""
+def _fit_quietly(estimator: Any, theta: Any, x: Any) -> Any:
+    """The wrapper warns of failed runs itself, over all rows."""
     with warnings.catch_warnings(action="ignore", category=FailedRunsWarning):
         return estimator.fit(theta, x)
 
 
+def _recalibration_rows(model: Model, simulations: Simulations) -> _HeldOut:
+    rows = _HeldOut.of(model, simulations)
+    if len(rows.x) < _MIN_ROWS:
+        raise ValueError(f"Calibration needs at least {_MIN_ROWS} runs that did not fail; got {len(rows.x)}.")
+    width = len(model.typical[0].top)
+    repeat_size = getattr(rows.posterior.telescope.factors.feature_view(), "repeat_size", 0)
+    if rows.x[0].size != width and (not repeat_size or rows.x[0].size % repeat_size):
+        raise ValueError(
+            f"x has {rows.x[0].size} features, but the frozen estimator is expecting {width}. Only summaries, an "
+            "embedding or pooled repeats can be recalibrated for another length."
+        )
+    if simulations.proposal is not None:
+        check_drawn_from(simulations.proposal, simulations.theta, simulations.x)  # type: ignore[arg-type]
+    elif not rows.posterior.could_have_drawn(model.read_theta(simulations.labelled_theta)):
+        raise ValueError("theta is not distributed as it was in the frozen estimator's fit. Draw it from prior_.")
+    return rows
+
+
+def _typical_set(model: Model, rows: _HeldOut) -> TypicalSet:
+    x = flat_rows(rows.x)
+    scaler = ColumnScaler.fit(x)
+    earlier = model.typical[0].reach
+    z = rows.posterior.transform.to_standard(rows.theta)[0]
+    return TypicalSet.fit(x, Reach.fit(scaler if earlier is None else earlier.view, x, z), scaler)
+
+
 def _contrasts(held_out: list[_HeldOut], rng: np.random.Generator) -> list[Pairs]:
     """Each factor's pairs, over all folds."""
-    n_rows = min(sum(len(theta) for _, theta, _ in held_out), _MAX_ROWS)
-    count, pieces = 2 * int(np.clip(_NEGATIVES // (2 * n_rows), 16, 32)), []
-    for posterior, theta, x in held_out:
-        kept = np.sort(rng.permutation(len(x))[: -(-_MAX_ROWS // len(held_out))])
-        z = posterior.space.to_standard(theta[kept])[0][:, None]
-        for rows, code in posterior.encoded(x[kept], 256):
-            pieces.append(
-                [
-                    posterior.telescope.contrast(block, code, z[rows], count * min(len(block), 3), rng)[0]
-                    for block in posterior.space.blocks
-                ]
-            )
-    return [Pairs(*map(np.concatenate, zip(*factor, strict=True))) for factor in zip(*pieces, strict=True)]
+    n_rows = min(sum(len(rows.theta) for rows in held_out), _MAX_ROWS)
+    count = 2 * int(np.clip(_NEGATIVES // (2 * n_rows), 16, 32))
+    pieces: list[list[Pairs]] = [[] for _ in held_out[0].posterior.blocks]
+    for posterior, theta, x, *_ in held_out:
+        kept = evenly_spaced(len(x), _MAX_ROWS // len(held_out))
+        z = posterior.transform.to_standard(theta[kept])[0][:, None]
+        for rows, encoding in posterior.encoded(x[kept], 256) if len(kept) else ():
+            for block, own in zip(posterior.transform.blocks, pieces, strict=True):
+                own.append(posterior.telescope.contrast(block, encoding, z[rows], count * min(len(block), 3), rng)[0])
+    return [Pairs(*map(np.concatenate, zip(*own, strict=True))) for own in pieces]

@@ -5,10 +5,10 @@ from numbers import Real
 from typing import Any, Self
 
 from sktre.data.validation import check_count
-from sktre.estimators.warm import clone_to_fit
-from sktre.estimators.wrapper import Wrapper, thawed
-from sktre.posterior.learned import LearnedPosterior
-from sktre.posterior.sequential import DEFAULT_TOL, ChebyshevSettings
+from sktre.estimators.nesting import thawed
+from sktre.estimators.wrapper import Wrapper, clone_to_fit
+from sktre.model import Model
+from sktre.posterior.autoregressive import DEFAULT_TOL, ChebyshevSettings
 
 
 class ChebyshevPosteriorSampler(Wrapper):
@@ -48,7 +48,8 @@ class ChebyshevPosteriorSampler(Wrapper):
                 f"Chebyshev sampling takes blocks of one or two parameters, but one holds {wide[0]}. "
                 "Split it, or call the estimator's own sample, which uses SMC."
             )
-        self.estimator_, self.schema_, self.n_failed_ = estimator, estimator.schema_, estimator.n_failed_
+        self.estimator_ = estimator
+        self.n_failed_ = estimator.n_failed_
         return self
 
     def _settings(self) -> ChebyshevSettings:
@@ -60,5 +61,7 @@ class ChebyshevPosteriorSampler(Wrapper):
         return ChebyshevSettings(always=True, degree=degree, tol=self.tol)
 
     @property
-    def _posterior(self) -> LearnedPosterior:
-        return replace(self.estimator_._posterior, chebyshev=self._settings())
+    def model_(self) -> Model:  # type: ignore[override]
+        """The wrapped estimator's model, drawn from by Chebyshev series."""
+        inner = self.estimator_.model_
+        return replace(inner, amortized=replace(inner.amortized, chebyshev=self._settings()))

@@ -3,23 +3,25 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sktre._random import Seed, stream
 from sktre._saving import Saved
 from sktre.data.schema import Schema
-from sktre.data.validation import Array, as_numbers, check_count, check_size, column_names, finite_rows, name_rows
+from sktre.data.tables import as_table
+from sktre.data.validation import Array, as_numbers, check_count, check_size, finite_rows, name_rows
 from sktre.estimators.trained import MIN_SIMULATIONS
+from sktre.factors.base import Factors, TrainingSet
 from sktre.factors.binary import BinaryClassifier
-from sktre.factors.line import Factors
 from sktre.factors.neural import TwoSampleNetwork
 from sktre.factors.telescope import Telescope
 from sktre.features.scaling import ColumnScaler
-from sktre.parameters.space import Space
-from sktre.posterior.learned import NO_DATA, LearnedPosterior
-from sktre.training.choice import fit_density
+from sktre.parameters.transform import Transform
+from sktre.posterior.telescope import NO_DATA, TelescopePosterior
 from sktre.training.settings import Settings
+from sktre.training.splitting import label_copies
 
 _CHUNK = 1024  # rows whose activations fit the cache
 
@@ -33,7 +35,7 @@ class _OnSamples(Saved, BaseEstimator):
         self.random_state = random_state
 
     def _points(self, z: Any, name: str, schema: Schema, minimum: int = 1) -> Array:
-        points = as_numbers(schema.conform(z, name, type(self).__name__), name)
+        points = as_numbers(schema.conform(z, name), name)
         if not (finite := finite_rows(points)).all():
             raise ValueError(f"{name} holds NaN or infinity in {name_rows(~finite)}. Remove those rows.")
         if len(points) < minimum or not points.size:
@@ -44,21 +46,23 @@ class _OnSamples(Saved, BaseEstimator):
 class DensityRatio(_OnSamples):
     """Estimate p(z) / q(z) from a sample of each, of any sizes, by telling them apart.
 
-    Parameters
-    ----------
-    classifier : scikit-learn or skorch classifier, optional
-        By default, the network of the other estimators. It sees standardised columns.
-    device : str, default="cpu"
-    random_state : int or generator, optional
+        Parameters
+        ----------
+        classifier : scikit-learn or skorch classifier, optional
+            By default, the network of the other estimators. It sees standardised columns.
+        device : str, default="cpu"
+        random_state : int or generator, optional
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sktre import DensityRatio
-    >>> rng = np.random.default_rng(0)
-    >>> ratio = DensityRatio(random_state=0).fit(rng.normal(1, 1, 2000), rng.normal(0, 1, 5000))
-    >>> ratio.log_ratio([-0.5, 1.5]).round()
-    array([-1.,  1.])
+        Examples
+        --------
+        >>> import numpy as np
+    import pandas as pd
+    from sktre.data.tables import as_table
+        >>> from sktre import DensityRatio
+        >>> rng = np.random.default_rng(0)
+        >>> ratio = DensityRatio(random_state=0).fit(rng.normal(1, 1, 2000), rng.normal(0, 1, 5000))
+        >>> ratio.log_ratio([-0.5, 1.5]).round()
+        array([-1.,  1.])
     """
 
     __module__ = "sktre"
@@ -90,34 +94,37 @@ class DensityRatio(_OnSamples):
 class RatioDensity(_OnSamples):
     """Estimate a density as a ratio against a normal: a telescope over the columns' normal scores.
 
-    Parameters
-    ----------
-    classifier : scikit-learn or skorch classifier, optional
-        By default, the network with the mixture head.
-    device : str, default="cpu"
-    random_state : int or generator, optional
+        Parameters
+        ----------
+        classifier : scikit-learn or skorch classifier, optional
+            By default, the network with the mixture head.
+        device : str, default="cpu"
+        random_state : int or generator, optional
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sktre import RatioDensity
-    >>> density = RatioDensity(random_state=0).fit(np.random.default_rng(0).normal(size=3000))
-    >>> np.exp(density.score_samples([0.0])).round(1)
-    array([0.4])
+        Examples
+        --------
+        >>> import numpy as np
+    import pandas as pd
+    from sktre.data.tables import as_table
+        >>> from sktre import RatioDensity
+        >>> density = RatioDensity(random_state=0).fit(np.random.default_rng(0).normal(size=3000))
+        >>> np.exp(density.score_samples([0.0])).round(1)
+        array([0.4])
     """
 
     __module__ = "sktre"
 
-    space_: Space
+    transform_: Transform
     factors_: Factors
 
     def fit(self, z: Any, y: None = None) -> Self:
         """Learn from draws, one per row."""
         schema, rng = _schema_of(z, "z"), stream(self.random_state, "ratio density")
         points = self._points(z, "z", schema, MIN_SIMULATIONS)
-        space, settings = Space.unbounded(points), Settings.of(self, n_components=8)
-        factors = fit_density(self.classifier, space, space.to_standard(points)[0], settings, rng)
-        self.schema_, self.space_, self.factors_ = schema, space, factors
+        transform, settings = Transform.unbounded(points), Settings.of(self, n_components=8)
+        data = TrainingSet.without_x(transform, transform.to_standard(points)[0], label_copies(points))
+        factors, _ = settings.head.fit(data, settings, rng)
+        self.schema_, self.transform_, self.factors_ = schema, transform, factors
         return self
 
     def score_samples(self, z: Any) -> Array:
@@ -131,15 +138,18 @@ class RatioDensity(_OnSamples):
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Independent draws: `(n_samples, d)`."""
         density, n_samples = self._density, check_count(n_samples, "n_samples")
-        check_size(n_samples * len(self.space_.axes), f"{n_samples:,} draws")
+        check_size(n_samples * len(self.transform_.axes), f"{n_samples:,} draws")
         ((draws, _),) = density.draws(NO_DATA, n_samples, stream(random_state, "sample"))
         return draws[0]
 
     @property
-    def _density(self) -> LearnedPosterior:
+    def _density(self) -> TelescopePosterior:
         check_is_fitted(self)
-        return LearnedPosterior(Telescope.plain(self.space_, self.factors_))
+        return TelescopePosterior(Telescope.plain(self.transform_, self.factors_))
 
 
 def _schema_of(sample: Any, name: str) -> Schema:
-    return Schema.of(sample if column_names(sample) else np.atleast_1d(as_numbers(sample, name)))
+    sample = as_table(sample)
+    return Schema.of(
+        sample if isinstance(sample, pd.DataFrame) and sample.size else np.atleast_1d(as_numbers(sample, name))
+    )

@@ -4,12 +4,17 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import stats
 from sklearn.utils import Tags
 
 from sktre._random import Seed, stream
-from sktre.data.validation import Array, as_numbers, as_rows, check_choice, check_count
+from sktre.data.observer import Observer
+from sktre.data.validation import Array, as_numbers, check_choice, check_count
 from sktre.estimators.base import PosteriorEstimator
-from sktre.posterior.normal import NormalPosterior
+from sktre.model import Model
+from sktre.parameters.prior import Prior
+from sktre.posterior.estimates import check_draws
+from sktre.posterior.normal import NormalPosterior, NormalStatistics
 
 
 class GibbsNormalSampler(PosteriorEstimator):
@@ -68,9 +73,9 @@ class GibbsNormalSampler(PosteriorEstimator):
 
     def fit(self, theta: Any = None, x: Any = None) -> Self:
         """Check the settings, and the simulations if any are given."""
-        posterior = self._posterior
+        self._posterior()
         if theta is not None and x is not None:
-            posterior.check_proper(self._simulations(theta, x)[1])
+            self.score(theta, x)
         return self
 
     def sample_chains(
@@ -78,10 +83,9 @@ class GibbsNormalSampler(PosteriorEstimator):
     ) -> Array:
         """The raw chains: `(n_chains, n_steps, 2)`, after `burn_in` further steps that `keep_burn_in` puts in front."""
         posterior, row = self._proper(x_obs)
-        steps = self._check_draws(posterior.n_chains, n_steps) + posterior.burn_in
-        return posterior.chains(row, steps, stream(random_state, "sample"))[
-            0, :, 0 if keep_burn_in else posterior.burn_in :
-        ]
+        steps = check_draws(n_steps, posterior.n_chains, 2) + posterior.burn_in
+        chains = posterior.chains(row, steps, stream(random_state, "sample"))[0]
+        return chains if keep_burn_in else chains[:, posterior.burn_in :]
 
     def marginal(self, x_obs: Any, parameter: str = "mu") -> Any:
         """The exact marginal posterior of "mu" or "tau", with `pdf`, `cdf`, `ppf` and `rvs`."""
@@ -90,15 +94,24 @@ class GibbsNormalSampler(PosteriorEstimator):
         return posterior.marginal_of_mu(row) if parameter == "mu" else posterior.marginal_of_tau(row)
 
     @property
-    def parameter_names_(self) -> list[str]:
-        return ["mu", "tau"]
+    def model_(self) -> Model:  # type: ignore[override]
+        """Made from the settings, since there is nothing to learn."""
+        return Model(Observer(None, NormalStatistics()), self._posterior(), ("mu", "tau"), True, (0, 1))
+
+    @property
+    def prior_(self) -> Prior | None:
+        """None where the prior is flat, or a parameter is fixed."""
+        if not self._posterior().has_proper_prior or self.mu is not None or self.tau is not None:
+            return None
+        mu = stats.norm(self.mu_mean, self.mu_precision**-0.5)
+        return Prior({"mu": mu, "tau": stats.gamma(self.tau_shape, scale=self.tau_scale)})
 
     def _proper(self, x_obs: Any) -> tuple[NormalPosterior, Array]:
-        posterior, row = self._posterior, self._one_observation(x_obs)
+        posterior = self._posterior()
+        row = self.given(x_obs).features
         posterior.check_proper(row)
         return posterior, row
 
-    @property
     def _posterior(self) -> NormalPosterior:
         for name, is_valid, wanted in (
             ("mu_mean", np.isfinite, "finite"),
@@ -120,23 +133,6 @@ class GibbsNormalSampler(PosteriorEstimator):
         start = None if start is None else np.broadcast_to(start, n_chains)
         priors = (self.mu_mean, self.mu_precision, self.tau_shape, self.tau_scale)
         return NormalPosterior(*priors, self.mu, self.tau, n_chains, burn_in, start)
-
-    def _feature_names(self) -> list[str]:
-        return ["size", "mean", "sum of squares"]
-
-    def _rows(self, x: Any, name: str) -> Array:
-        """Each data set's size, mean and sum of squares: the one pass over the data."""
-        data = as_rows(x, name)
-        if isinstance(data, list):
-            return np.vstack([self._rows(row.ravel(), name) for row in data])
-        data = data.reshape(1, -1) if data.ndim < 2 or (name == "x_obs" and data.shape[1:] == (1,)) else data
-        if not data.size or data[0].size != max(data.shape[1:]):
-            raise ValueError(f"{name} must hold one-dimensional data, one set per row; got shape {data.shape}.")
-        data = data.reshape(len(data), -1)
-        with np.errstate(invalid="ignore", over="ignore"):
-            shifted = data - data[:, :1]  # exact zeros where there is no spread
-            mean, squares = data[:, 0] + shifted.mean(axis=1), shifted.var(axis=1) * data.shape[1]
-        return np.column_stack([np.full(len(data), data.shape[1]), mean, squares])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

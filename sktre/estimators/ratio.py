@@ -24,21 +24,27 @@ class RatioEstimator(TrainedEstimator):
         self,
         prior: Any,
         *,
+        proposal: Any = None,
+        parameters: Any = None,
         classifier: Any = None,
         embedding: Any = None,
         width: int | None = None,
         learning_rate: float = 0.01,
         max_epochs: int = 500,
+        callbacks: Any = None,
         warm_start: bool = False,
         device: str = "cpu",
         random_state: Seed = None,
     ) -> None:
         self.prior = prior
+        self.proposal = proposal
+        self.parameters = parameters
         self.classifier = classifier
         self.embedding = embedding
         self.width = width
         self.learning_rate = learning_rate
         self.max_epochs = max_epochs
+        self.callbacks = callbacks
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state

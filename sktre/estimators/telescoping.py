@@ -19,7 +19,11 @@ class TelescopingRatioEstimator(TrainedEstimator):
     Parameters
     ----------
     prior : Prior, anything that `Prior` takes, or "learn"
-        The distribution that θ was drawn from. "learn" estimates it from `theta`.
+        The prior that the answers are for. "learn" takes it to be the distribution of `theta`, and estimates that.
+    proposal : anything that `Prior` takes, or "learn", optional
+        The distribution that θ was drawn from, where that is not the prior. It must cover the posterior.
+    parameters : list of names or column numbers, optional
+        The parameters to infer. The others are integrated out.
     blocks : list of lists of names or column numbers, optional
         The parameters of each factor, in order. By default each has its own.
     head : {"mixture", "free"}, default="mixture"
@@ -37,6 +41,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
     learning_rate : float, default=0.01
     max_epochs : int, default=500
         Training ends earlier, once held-out rows stop improving.
+    callbacks : list of skorch callbacks, optional
     warm_start : bool, default=False
         Whether `fit` trains the fitted network on. Give it the earlier simulations, followed by the new ones.
         Fewer rows than before only fine-tune it, at a lower rate.
@@ -46,6 +51,9 @@ class TelescopingRatioEstimator(TrainedEstimator):
 
     Attributes
     ----------
+    model_ : Model
+        All that was learned.
+    prior_ : Prior
     parameter_names_ : list of str
     blocks_ : list of lists of str
     history_ : dict of arrays
@@ -72,6 +80,8 @@ class TelescopingRatioEstimator(TrainedEstimator):
         self,
         prior: Any,
         *,
+        proposal: Any = None,
+        parameters: Any = None,
         blocks: Any = None,
         head: str = "mixture",
         classifier: Any = None,
@@ -80,11 +90,14 @@ class TelescopingRatioEstimator(TrainedEstimator):
         n_components: int = 4,
         learning_rate: float = 0.01,
         max_epochs: int = 500,
+        callbacks: Any = None,
         warm_start: bool = False,
         device: str = "cpu",
         random_state: Seed = None,
     ) -> None:
         self.prior = prior
+        self.proposal = proposal
+        self.parameters = parameters
         self.blocks = blocks
         self.head = head
         self.classifier = classifier
@@ -93,6 +106,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
         self.n_components = n_components
         self.learning_rate = learning_rate
         self.max_epochs = max_epochs
+        self.callbacks = callbacks
         self.warm_start = warm_start
         self.device = device
         self.random_state = random_state

@@ -4,37 +4,31 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 
 from sktre._random import Seed, stream
-from sktre.data.rows import flat_rows, pick_rows
+from sktre.data.lookalike import Lookalike
+from sktre.data.observer import NumberReader, Observer, as_numeric_rows
+from sktre.data.rows import evenly_spaced, flat_rows, pick_rows
 from sktre.data.schema import Schema
-from sktre.data.series import unpadded
-from sktre.data.validation import (
-    Array,
-    Rows,
-    as_rows,
-    as_table,
-    as_theta,
-    check_paired,
-    column_names,
-    finite_rows,
-    is_plain_array,
-    match_columns,
-)
-from sktre.estimators.learned import LearnedEstimator, warn_of_failed_runs
+from sktre.data.simulations import Simulations, explain_failures, warn_of_failed_runs
+from sktre.data.tables import axis_labels, match_columns
+from sktre.data.validation import Array, finite_rows
+from sktre.estimators.base import LearnedEstimator
+from sktre.estimators.nesting import priors_of
 from sktre.estimators.warm import check_continuable, check_no_new_columns
-from sktre.factors.backend import is_usable_gpu
-from sktre.factors.line import Factors
-from sktre.factors.neural import NetworkFactors
+from sktre.factors.base import Factors, History, TrainingSet
 from sktre.factors.telescope import Telescope
 from sktre.features.embedding import Embedded
+from sktre.features.reach import Reach
 from sktre.features.scaling import ColumnScaler
 from sktre.features.typical import TypicalSet
+from sktre.model import Model
 from sktre.parameters.check import check_drawn_from
 from sktre.parameters.prior import Prior, as_prior
-from sktre.parameters.space import Space
-from sktre.posterior.learned import LearnedPosterior
-from sktre.training.choice import fit_density, fit_factors
+from sktre.parameters.selection import columns_of, is_same_law, marginal_prior
+from sktre.parameters.transform import Transform
+from sktre.posterior.telescope import TelescopePosterior
 from sktre.training.settings import Settings
 
 MIN_SIMULATIONS = 10
@@ -44,111 +38,156 @@ _TYPICAL_ROWS = 20_000
 
 class TrainedEstimator(LearnedEstimator):
     prior: Any
+    proposal: Any
+    parameters: Any
     classifier: Any
     embedding: Any
     warm_start: bool
     device: str
     random_state: Seed
 
-    space_: Space
-    factors_: Factors
-    prior_factors_: Factors | None
-    embedding_: Embedded | None
-    typical_: TypicalSet
+    landmarks_: dict[int, int]
 
     def fit(self, theta: Any, x: Any) -> Self:
         """Learn from simulations: row i of `x` was simulated at row i of `theta`, a draw from the prior."""
-        settings, theta, x = self._settings(), as_table(theta), as_table(x)
-        prior, names = as_prior(self.prior), column_names(theta)
-        if is_warm := self.warm_start and hasattr(self, "factors_"):
-            theta, x = self._theta(theta), x if is_plain_array(x) else match_columns(x, self.schema_.names, "x")
-        rows = self._numeric(x, "x")
-        theta = _check_theta(prior, theta, rows)
-        succeeded = _check_runs(theta, rows)
-        if prior is not None:
-            check_drawn_from(prior, theta, rows)
-        schema = Schema.of(x if column_names(x) else rows, self._reads_series)
-        if is_warm:
-            check_continuable(self, prior, theta, rows, settings)
-            space, schema, n_before = self.space_, self.schema_.merge(schema), self.typical_.n_simulations
+        settings = self._settings()
+        as_prior(self.prior)  # refuses None
+        prior, proposal = priors_of(self)
+        earlier = self.model_ if self.warm_start and hasattr(self, "model_") else None
+        simulations = self._read(theta, x, prior, proposal, earlier)
+        rows = as_numeric_rows(simulations.x, "x", self.embedding)
+        succeeded = _check_runs(rows)
+        _check_distinct(simulations.twins[succeeded])
+        if proposal is not None:
+            check_drawn_from(proposal, simulations.theta, rows)
+
+        names = simulations.names or [f"theta_{j}" for j in range(simulations.theta.shape[1])]
+        inferred = self._inferred(names, prior, proposal)
+        theta = simulations.theta[:, inferred]
+        schema = self._schema_of(simulations.x, rows)
+        if earlier is None:
+            transform = Transform.build(
+                marginal_prior(proposal, inferred), theta, [names[j] for j in inferred], self._blocks()
+            )
         else:
-            space, n_before = Space.build(prior, theta, names, self._blocks()), 0
-        z, rng = space.to_standard(theta)[0], stream(self.random_state, "telescope")
-        good_z, good_rows = (z, rows) if succeeded.all() else (z[succeeded], pick_rows(rows, succeeded))
-        embedded, factors, history, typical = self._train(space, good_z, good_rows, settings, rng, n_before)
-        is_fewer = len(good_z) < n_before
-        prior_factors = self.prior_factors_ if is_fewer else _fit_prior_factors(space, z, settings.device, rng)
-        warn_of_failed_runs(len(rows) - len(good_z), len(rows))
+            assert isinstance(earlier.amortized, TelescopePosterior)
+            assert earlier.observer.schema is not None
+            check_continuable(self, simulations, inferred, settings, self._blocks())
+            transform = earlier.amortized.transform
+            schema = earlier.observer.schema.merge(schema)
+
+        rng = stream(self.random_state, "telescope")
+        z = transform.to_standard(theta)[0]
+        good_rows = rows if succeeded.all() else pick_rows(rows, succeeded)
+        good_twins = simulations.twins_among(succeeded)
+        with config_context(transform_output="default"):  # for the transformers that are used inside
+            embedded, factors, history, typical = self._train(
+                transform, z[succeeded], good_rows, good_twins, settings, rng, earlier
+            )
+        if earlier is not None and len(np.unique(good_twins)) < earlier.typical[0].n_simulations:
+            prior_factors = earlier.amortized.prior_factors  # type: ignore[attr-defined]
+        else:
+            prior_factors = _fit_prior_factors(transform, z, simulations.twins, settings.device, rng)
+        n_failed = int((~succeeded).sum())
+        warn_of_failed_runs(n_failed, len(rows))
 
         # Nothing is stored before this point, so a fit that fails leaves the last one whole.
-        self.schema_, self.embedding_, self.typical_ = schema, embedded, typical
-        self.space_, self.factors_, self.prior_factors_ = space, factors, prior_factors
-        self.history_, self.n_failed_ = history, len(rows) - len(good_z)
+        self.model_ = Model(
+            observer=Observer(schema, NumberReader(embedded), lookalike=Lookalike.fit(simulations.theta, rows)),
+            amortized=TelescopePosterior(Telescope.plain(transform, factors), prior_factors, typical.n_simulations),
+            names=tuple(names),
+            is_named=simulations.names is not None,
+            inferred=tuple(inferred),
+            prior=prior,
+            proposal=None if self.proposal is None else proposal or "learn",
+            typical=(typical,),
+        )
+        self.history_ = history
+        self.n_failed_ = n_failed
+        self.landmarks_ = simulations.landmarks()
         return self
 
+    @property
+    def embedding_(self) -> Embedded | None:
+        """The trained embedding, whose `module` is the trained copy of yours."""
+        reader = self.model_.observer.reader
+        assert isinstance(reader, NumberReader)
+        return reader.embedding
+
+    def _read(self, theta: Any, x: Any, prior: Prior | None, proposal: Prior | None, earlier: Any) -> Simulations:
+        """Under a warm start, the labelled columns come in the order of the `earlier` model."""
+        if x is None:
+            raise ValueError("x is required. Expected array-like (array or non-string sequence), got None.")
+        if earlier is None:
+            return Simulations.read(theta, x, prior, proposal)
+        names = list(earlier.names) if earlier.is_named else None
+        simulations = Simulations.read(match_columns(theta, names, "theta"), x, prior, proposal)
+        return replace(simulations, x=earlier.observer.schema.in_order(simulations.x, "x"), names=names)
+
+    def _schema_of(self, x: Any, rows: Any) -> Schema:
+        is_series = getattr(self.embedding, "takes_lengths", False)
+        schema = Schema.of(x if hasattr(x, "columns") else rows, is_series)
+        return replace(schema, axes=axis_labels(x))
+
+    def _inferred(self, names: list[str], prior: Prior | None, proposal: Prior | None) -> list[int]:
+        """The columns of θ to infer. The others are integrated out over the distribution that they were drawn from."""
+        if self.parameters is None:
+            return list(range(len(names)))
+        inferred = columns_of(self.parameters, names, "parameters")
+        others = [j for j in range(len(names)) if j not in inferred]
+        if self.proposal is not None:
+            wanted, drawn = (marginal_prior(distribution, others or inferred) for distribution in (prior, proposal))
+            if wanted is None or drawn is None or (others and not is_same_law(wanted, drawn)):
+                raise ValueError(
+                    "With both proposal and parameters, prior and proposal must be independent, and agree on the "
+                    "parameters that are left out. Infer them all, and keep the columns that you need."
+                )
+        return inferred
+
     def _train(
-        self, space: Space, z: Array, x: Any, settings: Settings, rng: np.random.Generator, n_before: int
-    ) -> tuple[Embedded | None, Factors, dict[str, Array], TypicalSet]:
-        """Train from nothing or, after `n_before` simulations, on from the last fit."""
-        earlier: Any = self.factors_ if n_before else None
-        if is_fewer := len(z) < n_before:  # so few must not undo what more have taught
-            pace = (len(z) / n_before) ** 0.5 / 2
+        self,
+        transform: Transform,
+        z: Array,
+        x: Any,
+        twins: Array,
+        settings: Settings,
+        rng: np.random.Generator,
+        earlier: Any,
+    ) -> tuple[Embedded | None, Factors, History, TypicalSet]:
+        """Train from nothing, or on from the `earlier` model."""
+        factors = earlier and earlier.amortized.telescope.factors
+        n_before = earlier.typical[0].n_simulations if earlier else 0
+        # Twins would make the range of the simulations look better known than it is.
+        independent = np.unique(twins)
+        if is_fewer := len(independent) < n_before:  # so few must not undo what more have taught
+            pace = (len(independent) / n_before) ** 0.5 / 2
             settings = replace(settings, learning_rate=pace * settings.learning_rate, refits_start=False)
         if self.embedding is None:
             scaler = ColumnScaler.fit(flat_rows(x))
-            if n_before:
-                check_no_new_columns(self.typical_.scaler, scaler)
-            factors, history = fit_factors(self.classifier, space, z, x, scaler, settings, rng, earlier)
-            return None, factors, history, self.typical_ if is_fewer else TypicalSet.fit(x, scaler)
-        if self.classifier is not None:
-            raise ValueError(
-                "An embedding is trained with sktre's own network. Pass embedding or classifier, not both."
-            )
+            data = TrainingSet(transform, z, x, scaler, twins)
+            if earlier is None:
+                factors, history = settings.head.fit(data, settings, rng)
+            else:
+                from sktre.training.fitting import continue_factors
+
+                check_no_new_columns(earlier.typical[0].scaler, scaler)
+                factors, history = continue_factors(data, factors, settings, rng)
+            if is_fewer:
+                return None, factors, history, earlier.typical[0]
+            x = x if len(independent) == len(z) else pick_rows(x, independent)
+            reach = Reach.fit(factors.feature_view() or scaler, flat_rows(x), z[independent])
+            return None, factors, history, TypicalSet.fit(x, reach, scaler)
         from sktre.training.fitting import train_with_embedding
 
-        earlier = (self.embedding_, earlier) if n_before else None
-        embedded, factors, history = train_with_embedding(space, z, x, self.embedding, settings, rng, earlier)
-        typical = TypicalSet.fit(embedded(pick_rows(x, slice(_TYPICAL_ROWS))))
-        return embedded, factors, history, replace(typical, n_simulations=max(len(z), n_before))
-
-    @property
-    def _posterior(self) -> LearnedPosterior:
-        factors = self.factors_
-        if isinstance(factors, NetworkFactors) and is_usable_gpu(self.device):
-            factors = factors.on(self.device)
-        return LearnedPosterior(Telescope.plain(self.space_, factors), self.prior_factors_, self.typical_.n_simulations)
-
-    @property
-    def _typical(self) -> TypicalSet:
-        return self.typical_
-
-    def _features(self, x: Any, name: str) -> Array:
-        rows = self._numeric(x, name)
-        size = self.factors_.view.repeat_size if isinstance(self.factors_, NetworkFactors) else 0
-        # Only an embedding, or whole pooled repeats, can be recalibrated for another length.
-        if self.embedding_ is None and (not size or rows[0].size % size):
-            self.schema_.conform(rows[:1], name, type(self).__name__)
-        return rows if self.embedding_ is None else self.embedding_(rows)
-
-    @property
-    def _reads_series(self) -> bool:
-        return getattr(self.embedding, "takes_lengths", False)
-
-    def _numeric(self, x: Any, name: str) -> Any:
-        """`x` as an array with at least two axes or, for an embedding, as a list of unequal rows."""
-        rows = x if is_plain_array(x) else as_rows(x, name)
-        if isinstance(rows, list) and self.embedding is None:
-            raise ValueError(
-                f"The rows of {name} differ in length. Pass an embedding, or summarise them first, "
-                "for example with sktre.summaries.SeriesSummary in a sktre.Pipeline."
-            )
-        rows = rows if isinstance(rows, list) or rows.ndim > 1 else rows.reshape(-1, 1)
-        if self._reads_series and len(rows) and rows[0].ndim == 1 and not finite_rows(rows).all():
-            return [row if np.isnan(row).all() else unpadded(row) for row in rows]
-        return rows
-
-    def _feature_names(self) -> list[str] | None:
-        return list(self.schema_.names) if self.schema_.names and self.embedding_ is None else None
+        trained = (earlier.observer.reader.embedding, factors) if earlier else None
+        embedded, factors, history = train_with_embedding(
+            transform, z, x, self.embedding, settings, rng, trained, twins
+        )
+        some = independent[evenly_spaced(len(independent), _TYPICAL_ROWS)]
+        features = embedded(pick_rows(x, some))
+        scaler = ColumnScaler.fit(features)
+        typical = TypicalSet.fit(features, Reach.fit(scaler, features, z[some]), scaler)
+        return embedded, factors, history, replace(typical, n_simulations=max(len(independent), n_before))
 
     def _blocks(self) -> Any:
         raise NotImplementedError
@@ -157,34 +196,35 @@ class TrainedEstimator(LearnedEstimator):
         raise NotImplementedError
 
 
-def _fit_prior_factors(space: Space, z: Array, device: str, rng: np.random.Generator) -> Factors | None:
+def _fit_prior_factors(
+    transform: Transform, z: Array, twins: Array, device: str, rng: np.random.Generator
+) -> Factors | None:
     """The conditionals of a prior that is not the reference. `z` are the simulations' parameters."""
-    if space.prior is not None:
-        if space.prior.joint is None or len(space.ends) == 1:
-            return None
-        z = space.to_standard(space.prior.sample(_PRIOR_DRAWS, rng))[0]
-    return fit_density(None, space, z, Settings(device=device), rng)
+    if transform.proposal is None:
+        data = TrainingSet.without_x(transform, z, twins)
+    elif transform.proposal.joint is not None and len(transform.ends) > 1:
+        data = TrainingSet.without_x(transform, transform.to_standard(transform.proposal.sample(_PRIOR_DRAWS, rng))[0])
+    else:
+        return None
+    settings = Settings(device=device)
+    return settings.head.fit(data, settings, rng)[0]
 
 
-def _check_theta(prior: Prior | None, theta: Any, rows: Rows) -> Array:
-    if prior is None:
-        return as_theta(theta)
-    try:
-        return as_theta(theta, prior.names if prior.is_named else None, len(prior.names))
-    except ValueError as error:
-        if len(rows) and rows[0].shape == (len(prior.names),):
-            raise ValueError(f"{error} x would fit the prior: are the arguments of fit(theta, x) swapped?") from None
-        raise
+def _check_distinct(twins: Array) -> None:
+    if (count := len(np.unique(twins))) < MIN_SIMULATIONS:
+        raise ValueError(
+            f"The simulations have only {count} distinct theta, and fit needs at least {MIN_SIMULATIONS}. "
+            "Draw a new theta for each run."
+        )
 
 
-def _check_runs(theta: Array, rows: Rows) -> Array:
+def _check_runs(rows: Any) -> Array:
     """Which runs succeeded."""
-    check_paired(theta, rows)
     succeeded = finite_rows(rows)
     if succeeded.sum() < MIN_SIMULATIONS:
+        advice = "Simulate more." if succeeded.any() or not len(rows) else explain_failures(rows)
         raise ValueError(
             f"fit needs at least {MIN_SIMULATIONS} simulations, and thousands to be accurate, but got "
-            f"n_samples={len(rows)}, of which {(~succeeded).sum()} failed (NaN or infinity in x). "
-            + ("Simulate more." if succeeded.any() else "All runs failed: check the simulator.")
+            f"n_samples={len(rows)}, of which {(~succeeded).sum()} failed (NaN or infinity in x). {advice}"
         )
     return succeeded

@@ -1,65 +1,53 @@
-"""What `warm_start` needs: finding it inside wrappers, copies that remember, and the check that it is sound."""
+"""The check that a warm start is sound.
 
-from copy import deepcopy
+It keeps the axes of θ, the view of x, the network's layout and the held-out rows, so what shaped them must hold.
+"""
+
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
-from sktre.data.validation import Array
+from sktre.data.rows import pick_rows
+from sktre.data.simulations import Simulations
+from sktre.estimators.nesting import priors_of
 from sktre.factors.neural import NetworkFactors
 from sktre.features.scaling import ColumnScaler
-from sktre.parameters.check import looks_drawn_like
-from sktre.parameters.prior import Prior
-from sktre.parameters.space import resolve_blocks
+from sktre.parameters.selection import is_same_law
+from sktre.parameters.transform import resolve_blocks
+from sktre.training.heads import NetworkHead
 from sktre.training.settings import Settings
 
-_PRIOR_DRAWS = 20_000
 
-
-def is_warm(estimator: Any) -> bool:
-    """Whether the network inside `estimator` is to be trained on, once it has been fitted."""
-    if isinstance(estimator, Pipeline):
-        return is_warm(estimator.steps[-1][1])
-    if isinstance(estimator, FrozenEstimator):
-        return False
-    return is_warm(estimator.estimator) if hasattr(estimator, "estimator") else getattr(estimator, "warm_start", False)
-
-
-def clone_to_fit(estimator: Any, fitted: Any) -> Any:
-    """A clone of `estimator`. Under a warm start it also knows what its forerunner `fitted`, if any, had learned."""
-    fresh = clone(estimator)
-    if fitted is None or not is_warm(estimator):
-        return fresh
-    if type(fresh) is not type(fitted):
-        raise ValueError("warm_start cannot continue, since the wrapped estimator changed. Set warm_start=False.")
-    if isinstance(fresh, Pipeline):
-        name, last = fresh.steps[-1]
-        fresh.steps = [*deepcopy(fitted.steps[:-1]), (name, clone_to_fit(last, fitted.steps[-1][1]))]
-    settings = fresh.get_params(deep=False)
-    vars(fresh).update({name: value for name, value in vars(fitted).items() if name not in settings})
-    return fresh
-
-
-def check_continuable(model: Any, prior: Prior | None, theta: Array, x: Any, settings: Settings) -> None:
-    """A warm start keeps the axes of θ, the view of x and the network's layout, so what shaped them must hold."""
-    space, factors = model.space_, model.factors_
-    if model.classifier is not None or not isinstance(factors, NetworkFactors):
+def check_continuable(
+    estimator: Any, simulations: Simulations, inferred: list[int], settings: Settings, blocks: Any
+) -> None:
+    model = estimator.model_
+    factors = model.amortized.telescope.factors
+    if not isinstance(settings.head, NetworkHead) or not isinstance(factors, NetworkFactors):
         raise ValueError("warm_start continues sktre's own network, not a classifier. Set warm_start=False.")
-    model.schema_.conform(x[:1], "x", type(model).__name__, any_length=model.embedding is not None)
-    groups = resolve_blocks(model._blocks(), list(space.names))
-    outputs = len(settings.initial_output)
-    unchanged = {
-        "the prior": _is_same_prior(model, prior, theta),
-        "blocks": [[space.names[j] for j in group] for group in groups] == model.blocks_,
-        "head or n_components": factors.weights["head_output"].shape[1] == outputs,
-        "width": settings.width in (None, factors.weights["input"].shape[1]),
-        "embedding": _is_same_module(model.embedding, model.embedding_ and model.embedding_.module),
-    }
-    if changed := [name for name, is_same in unchanged.items() if not is_same]:
-        raise ValueError(f"warm_start cannot continue, since {changed[0]} changed. Set warm_start=False.")
+    model.observer.schema.conform(pick_rows(simulations.x, slice(1)), "x", any_length=estimator.embedding is not None)
+    _refuse_unless("parameters", tuple(inferred) == model.inferred)
+    _refuse_unless("the prior", _is_same_prior(estimator, simulations))
+    names = model.parameter_names
+    _refuse_unless(
+        "blocks", [[names[j] for j in group] for group in resolve_blocks(blocks, names)] == estimator.blocks_
+    )
+    outputs = len(settings.head.initial_output(settings.n_components))
+    _refuse_unless("head or n_components", factors.weights["head_output"].shape[1] == outputs)
+    _refuse_unless("width", settings.width in (None, factors.weights["input"].shape[1]))
+    _refuse_unless(
+        "embedding", _is_same_module(estimator.embedding, estimator.embedding_ and estimator.embedding_.module)
+    )
+    if simulations.has_moved(estimator.landmarks_):
+        raise ValueError(
+            "warm_start holds rows out by their position, but earlier simulations are now at other positions. "
+            "Pass the earlier rows first, in their order, and the new ones after them. Or set warm_start=False."
+        )
+
+
+def _refuse_unless(setting: str, is_unchanged: bool) -> None:
+    if not is_unchanged:
+        raise ValueError(f"warm_start cannot continue, since {setting} changed. Set warm_start=False.")
 
 
 def check_no_new_columns(earlier: ColumnScaler, now: ColumnScaler) -> None:
@@ -70,15 +58,13 @@ def check_no_new_columns(earlier: ColumnScaler, now: ColumnScaler) -> None:
         )
 
 
-def _is_same_prior(model: Any, prior: Prior | None, theta: Array) -> bool:
-    earlier = model.space_.prior
-    if prior is None and earlier is None:
-        # No more draws than it was learned from, so that the test allows for its errors.
-        count = min(model.typical_.n_simulations // 2, _PRIOR_DRAWS)
-        return looks_drawn_like(theta, model._posterior.prior_draws(count, np.random.default_rng(0)))
-    if prior is None or earlier is None or (prior.is_named and prior.names != list(model.space_.names)):
+def _is_same_prior(estimator: Any, simulations: Simulations) -> bool:
+    model = estimator.model_
+    prior, proposal = priors_of(estimator)
+    earlier_proposal = None if model.proposal == "learn" else model.proposal or model.prior
+    if not (is_same_law(prior, model.prior) and is_same_law(proposal, earlier_proposal)):
         return False
-    return np.allclose(prior.log_prob(theta[:1000]), earlier.log_prob(theta[:1000]))
+    return proposal is not None or model.amortized.could_have_drawn(simulations.theta[:, model.inferred])
 
 
 def _is_same_module(given: Any, trained: Any) -> bool:

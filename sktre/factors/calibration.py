@@ -92,11 +92,12 @@ class IsotonicMap:
 LogitMap = BetaMap | IsotonicMap
 
 
-def fit_map(method: str, pairs: Pairs, block_size: int) -> LogitMap | None:
+def fit_map(method: str, pairs: Pairs, block_size: int, independence: float) -> LogitMap | None:
     """The calibration map, or None where it would make the posterior worse.
 
     A posterior is renormalised for each row, so a row's overall level of logits should not bend the map.
     Each round therefore divides a row's negatives by its normaliser under the last round's map.
+    `independence` is the share of the rows that have a θ of their own.
     """
     # One wild logit would flatten the whole map.
     low, top = np.quantile(pairs.positive, 0.002), float(pairs.positive.max())
@@ -119,7 +120,7 @@ def fit_map(method: str, pairs: Pairs, block_size: int) -> LogitMap | None:
     if gain.mean() < -_TOLERATED_LOSS:
         return None
     # James-Stein: a map that gains no more than its own noise would is mostly noise.
-    trust = 1 - (mapping.n_free + 1) / max(2 * float(gain.sum()), 1e-9)
+    trust = 1 - (mapping.n_free + 1) / max(2 * independence * float(gain.sum()), 1e-9)
     return mapping.toward_unit_slope(max(trust, _LEAST_TRUST), float(np.median(pairs.positive)))
 
 

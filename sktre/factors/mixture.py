@@ -1,4 +1,4 @@
-"""Mixtures of truncated normals: the default head's density, and every factor's guide to its mass.
+"""Mixtures of truncated normals: the default head's density, and every factor's proposal to its mass.
 
     q(e) = Σ_k w_k N(e; mean_k, sd_k²) / Z_k   for |e − middle| ≤ half
 

@@ -44,7 +44,7 @@ def initial_weights(
 
 
 def trunk(weights: Weights, x: Tensor) -> Tensor:
-    """The code of `x`, `(features, n)`: `(members, width, n)`."""
+    """The encoding of `x`, `(features, n)`: `(members, width, n)`."""
     h = affine(weights["input"], x, weights["input_bias"])
     for block in range(TRUNK_BLOCKS):
         inner = silu(affine(weights[f"trunk_{block}_in_square"], h, weights[f"trunk_{block}_bias"]))
@@ -54,10 +54,14 @@ def trunk(weights: Weights, x: Tensor) -> Tensor:
     return h
 
 
-def head_entry(weights: Weights, code: Tensor) -> Tensor:
+def head_entry(weights: Weights, encoding: Tensor) -> Tensor:
     """What x contributes to the heads' first layer, which is computed once however many θ follow."""
-    n_heads = len(weights["head_entry_square"]) // len(code)
-    copies = namespace(code).broadcast_to(code, (n_heads, *code.shape)).reshape(n_heads * len(code), *code.shape[1:])
+    n_heads = len(weights["head_entry_square"]) // len(encoding)
+    copies = (
+        namespace(encoding)
+        .broadcast_to(encoding, (n_heads, *encoding.shape))
+        .reshape(n_heads * len(encoding), *encoding.shape[1:])
+    )
     return affine(weights["head_entry_square"], copies, weights["head_entry_bias"])
 
 

@@ -14,7 +14,7 @@ from sktre.data.validation import Array
 from sktre.factors.backend import like
 from sktre.factors.mixture import Mixture
 from sktre.parameters.axes import DiscreteAxis
-from sktre.parameters.space import Space
+from sktre.parameters.transform import Transform
 
 Features = Callable[[slice], Array]
 
@@ -36,7 +36,7 @@ class LinearStart:
 
     @classmethod
     def fit(
-        cls, space: Space, features: Features, z: Array, chunks: list[slice], twins: Array | None = None
+        cls, transform: Transform, features: Features, z: Array, chunks: list[slice], twins: Array | None = None
     ) -> tuple[Self, Array]:
         """Fit ridge regressions. `features` takes one of `chunks`, and rows with equal `twins` share a θ.
 
@@ -64,31 +64,33 @@ class LinearStart:
         # A discrete value is spread over its cell, however well x predicts it.
         cells = [
             np.median(np.diff(a.edges)[a.cell(z[:, j])]) if isinstance(a, DiscreteAxis) else 0
-            for j, a in enumerate(space.axes)
+            for j, a in enumerate(transform.axes)
         ]
         scale = np.sqrt((residual**2).mean(axis=0) + np.minimum(cells, 2) ** 2 / 24)
         scale = np.clip(scale, 1e-9, 1.25)
         # Least squares shrinks toward the middle as a normal prior would. A uniform one truncates instead.
-        stretch = np.where([axis.bounded for axis in space.axes], 1 / (1 - np.minimum(scale**2, _MOST_SHRINKAGE)), 1)
+        stretch = np.where(
+            [axis.bounded for axis in transform.axes], 1 / (1 - np.minimum(scale**2, _MOST_SHRINKAGE)), 1
+        )
         return cls(slope * stretch, intercept * stretch, coupling * stretch, scale * stretch**0.5), centre * stretch
 
     def centre(self, features: Array) -> Array:
-        """The part of the centre that is due to x. The methods below find it in the first columns of `code`."""
+        """The part of the centre that is due to x. The methods below find it in the first columns of `encoding`."""
         return features @ self.slope + self.intercept
 
-    def conditional_centre(self, position: int, code: Array, z: Array) -> Array:
+    def conditional_centre(self, position: int, encoding: Array, z: Array) -> Array:
         """The centre at `position` for the n·m rows of `z`, `(n, m, d)`."""
-        centre = code[:, position, None] + z[..., :position] @ like(self.coupling[:position, position], z)
+        centre = encoding[:, position, None] + z[..., :position] @ like(self.coupling[:position, position], z)
         return centre.clip(-_FARTHEST, _FARTHEST).ravel()
 
-    def residuals(self, code: Array, z: Array) -> Array:
+    def residuals(self, encoding: Array, z: Array) -> Array:
         """The residuals of the leading coordinates `z`, `(n, m, k)`."""
         k = z.shape[-1]
-        return (z - code[:, None, :k] - z @ like(self.coupling[:k, :k], z)) / like(self.scale[:k], z)
+        return (z - encoding[:, None, :k] - z @ like(self.coupling[:k, :k], z)) / like(self.scale[:k], z)
 
-    def guide(self, space: Space, position: int, code: Array, z: Array) -> Mixture:
-        axis = space.axes[position]
-        centre = np.clip(self.conditional_centre(position, code, z), -axis.limit, axis.limit)
+    def proposal(self, transform: Transform, position: int, encoding: Array, z: Array) -> Mixture:
+        axis = transform.axes[position]
+        centre = np.clip(self.conditional_centre(position, encoding, z), -axis.limit, axis.limit)
         return Mixture.normal(axis, centre, float(self.scale[position]))
 
 

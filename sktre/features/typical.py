@@ -1,11 +1,11 @@
-"""Tell observations that are unlike every simulation, where a learned posterior means nothing.
+"""Tell observations that are unlike the simulations, and those that lie beyond them all.
 
 Three scores look for a column out of range, a gap between the simulations, and a broken relation between
 columns. Each has a Pareto tail fitted to held-out simulations. That tail is heavier than most real ones,
 so the threshold that it gives for a call of any size is rarely passed by chance.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -13,20 +13,24 @@ from sklearn.utils.extmath import randomized_svd
 from sktre._random import stream
 from sktre._saving import learned
 from sktre.data.rows import flat_rows, row_chunks
-from sktre.data.validation import Array, brief, name_rows, warn
+from sktre.data.validation import Array
+from sktre.features.reach import Reach
 from sktre.features.scaling import ColumnScaler
 
 _FALSE_ALARMS = 1e-4  # per call and score
+_REFUSALS = 2e-5  # per row
 _N_CENTRES = 32
 _MAX_AXES = 48
 _RESOLUTION = 1e-3  # of a column's spread; smaller differences are rounding
 _RARE = 0.05
 
 
-class UnusualObservationWarning(UserWarning):
-    """An observation is unlike the simulations, so its posterior cannot be trusted."""
+class Verdict(NamedTuple):
+    """Masks of the rows that are unusual, of those that are beyond every simulation, and of the columns at fault."""
 
-    __module__ = "sktre"
+    unusual: Array
+    beyond: Array
+    columns: Array
 
 
 @learned("outline")
@@ -83,9 +87,10 @@ class TypicalSet:
     largest: Array
     top: Array
     next_top: Array
+    reach: Reach | None = None
 
     @classmethod
-    def fit(cls, x: Array, scaler: ColumnScaler | None = None) -> Self:
+    def fit(cls, x: Array, reach: Reach, scaler: ColumnScaler | None = None) -> Self:
         x = flat_rows(x)
         scaler = scaler or ColumnScaler.fit(x)
         rows = stream(0, "typical").permutation(len(x))[:20_000]
@@ -104,41 +109,43 @@ class TypicalSet:
             np.maximum(hill * (1 + 2 / np.sqrt(k)), 0.05),
             scores[-1],
             *_top_steps(x, [np.sort(rows[part]) for part in row_chunks(len(rows), x.shape[1])]),
+            reach,
         )
 
-    def unusual(self, x: Array) -> tuple[Array, Array]:
-        """Which rows of `x` are unusual in a call of this size, and which columns are out of range in them."""
+    def judge(self, x: Array) -> Verdict:
+        """Whether a row is beyond the simulations does not depend on the others; whether it is unusual does."""
         x = flat_rows(x)
-        odds = np.log(self.tail_share * len(x) / _FALSE_ALARMS)
-        threshold = np.maximum(self.tail_start * np.exp(np.minimum(self.tail_index * odds, 100)), 1.1 * self.largest)
-        rows, changed = np.zeros((2, len(x)), bool)
-        columns, moved = np.zeros((2, x.shape[1]), bool)
-        constant = self.scaler.gain == 0
-        for chunk in row_chunks(*x.shape):
-            features = self.scaler(np.where((x[chunk] > self.top) & (x[chunk] <= self.next_top), self.top, x[chunk]))
-            rows[chunk] = (self.outline.scores(features) > threshold).any(axis=1)
-            columns |= (self.outline.excess(features[rows[chunk]]) > threshold[0]).any(axis=0)
-            anchor = self.scaler.anchor[constant]
-            differs = np.abs(x[chunk][:, constant] - anchor) > 3e-3 * np.abs(anchor)  # lets a length be 1% off
-            changed[chunk] = differs.any(axis=1)
-            moved[constant] |= differs.any(axis=0)
-        # A column that never varied may do so rarely, and a long call would meet that by chance.
-        if (
-            len(x) * constant.sum() ** 0.5 / (len(x) * constant.sum() ** 0.5 + self.n_simulations)
-        ) ** changed.sum() < 0.005:
-            return rows | changed, columns | moved
-        return rows, columns
+        threshold = self._threshold(_FALSE_ALARMS / len(x))
+        farthest = self._threshold(_REFUSALS)[0]
+        verdict = Verdict(np.zeros(len(x), bool), np.zeros(len(x), bool), np.zeros(x.shape[1], bool))
+        for rows in row_chunks(*x.shape):
+            chunk = x[rows]
+            features = self.scaler(np.where((chunk > self.top) & (chunk <= self.next_top), self.top, chunk))
+            scores = self.outline.scores(features)
+            verdict.unusual[rows] = (scores > threshold).any(axis=1)
+            verdict.beyond[rows] = scores[:, 0] > farthest
+            if self.reach is not None:
+                verdict.beyond[rows] |= self.reach.is_exceeded(chunk)
+            if (flagged := verdict.unusual[rows] | verdict.beyond[rows]).any():
+                verdict.columns[:] |= (self.outline.excess(features[flagged]) > min(threshold[0], farthest)).any(axis=0)
+        if (constant := self.scaler.gain == 0).any():
+            self._judge_constants(x, constant, verdict)
+        return verdict
 
-    def warn_if_unusual(self, x: Array, name: str, labels: list[str] | None) -> None:
-        rows, columns = self.unusual(x)
-        if rows.any():
-            faulty = [labels[j] if labels else j for j in np.flatnonzero(columns).tolist()]
-            fault = f"features {brief(faulty)} are out of range" if faulty else "its features do not occur together"
-            warn(
-                f"{name} is unlike the simulations in {name_rows(rows)}: {fault}. The posterior there cannot be "
-                "trusted. Check the data's units, widen the prior, or improve the simulator.",
-                UnusualObservationWarning,
-            )
+    def _threshold(self, rate: float) -> Array:
+        """The scores that a simulation exceeds with probability `rate`."""
+        growth = np.exp(np.minimum(self.tail_index * np.log(self.tail_share / rate), 100))
+        return np.maximum(self.tail_start * growth, 1.1 * self.largest)
+
+    def _judge_constants(self, x: Array, constant: Array, verdict: Verdict) -> None:
+        anchor = self.scaler.anchor[constant]
+        differs = np.abs(x[:, constant] - anchor) > 3e-3 * np.abs(anchor)  # lets a length be 1% off
+        changed = differs.any(axis=1)
+        # A column that never varied may do so rarely, and a long call would meet that by chance.
+        chances = len(x) * constant.sum() ** 0.5
+        if (chances / (chances + self.n_simulations)) ** changed.sum() < 0.005:
+            verdict.unusual[:] |= changed
+            verdict.columns[constant] |= differs.any(axis=0)
 
 
 def _top_steps(x: Array, chunks: list[Array]) -> tuple[Array, Array]:

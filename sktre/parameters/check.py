@@ -18,7 +18,9 @@ _LIMIT = 6.0  # standard errors; chance passes it about once in 10^8 tests
 _SWAP_LIMIT = 4.0  # enough where x fits the prior and θ does not
 _HINT = (
     "Draw theta with prior.sample(n), and call fit(theta, x) in that order, not swapped. If a step of "
-    "scikit-learn's Pipeline transformed theta, use sktre.Pipeline. For theta from elsewhere, pass prior='learn'."
+    "scikit-learn's Pipeline transformed theta, use sktre.Pipeline. If theta was drawn from "
+    "another distribution, such as an earlier posterior, pass that as proposal=, or proposal='learn'. With "
+    "prior='learn' instead, the answer would have that distribution as its prior, and count any data behind it twice."
 )
 
 

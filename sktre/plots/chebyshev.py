@@ -8,8 +8,8 @@ import numpy as np
 
 from sktre.data.validation import Array
 from sktre.plots.base import Display, legend, style
-from sktre.posterior.learned import LearnedPosterior
-from sktre.posterior.sequential import SequentialRoute
+from sktre.posterior.autoregressive import AutoregressiveSampler
+from sktre.posterior.telescope import TelescopePosterior
 from sktre.sampling.chebyshev import Panels
 from sktre.sampling.density import ChebyshevDensity, log_values
 
@@ -30,26 +30,27 @@ class ChebyshevDisplay(Display):
         cls, pdf: Callable[[Any], Any], domain: tuple[float, float], *, log: bool = False, ax: Any = None
     ) -> Self:
         """Plot `ChebyshevDensity(pdf, domain, log=log)`."""
-        return cls(ChebyshevDensity(pdf, domain, log=log)._panels, partial(log_values, pdf, log=log)).plot(ax=ax)
+        return cls(ChebyshevDensity(pdf, domain, log=log).panels, partial(log_values, pdf, log=log)).plot(ax=ax)
 
     @classmethod
     def from_estimator(cls, estimator: Any, x_obs: Any, *, ax: Any = None) -> Self:
         """Plot the fit that draws the first parameter, in the standard coordinate on which it is made."""
-        if not isinstance(posterior := estimator._posterior, LearnedPosterior) or len(posterior.space.blocks[0]) > 2:
+        given = estimator.given(x_obs)
+        if not isinstance(posterior := given.amortized, TelescopePosterior) or len(posterior.transform.blocks[0]) > 2:
             raise ValueError("This estimator does not draw by Chebyshev series. For any density, use from_density.")
-        rows = estimator._features(estimator.schema_.conform(x_obs, "x_obs", type(estimator).__name__), "x_obs")
-        code, z = posterior.telescope.factors.encode(rows[:1]), np.zeros((1, 1, len(posterior.space.axes)))
-        route, line = (
-            SequentialRoute(posterior.telescope, posterior.chebyshev, np.float64),
-            posterior.telescope.line(0, code, z, np.float64),
+        rows = given.features
+        encoding, z = posterior.telescope.factors.encode(rows[:1]), np.zeros((1, 1, len(posterior.transform.axes)))
+        route, conditional = (
+            AutoregressiveSampler(posterior.telescope, posterior.chebyshev, np.float64),
+            posterior.telescope.conditional(0, encoding, z, np.float64),
         )
 
         def log_density(points: Array) -> Array:
-            return route.log_density(0, line, code, z, points[:, None], np.zeros(1, int))[:, 0]
+            return route.log_density(0, conditional, encoding, z, points[:, None], np.zeros(1, int))[:, 0]
 
-        return cls(route.fit(0, line, code, z), log_density, label=f"{estimator.blocks_[0][0]}, standardised").plot(
-            ax=ax
-        )
+        return cls(
+            route.fit(0, conditional, encoding, z), log_density, label=f"{estimator.blocks_[0][0]}, standardised"
+        ).plot(ax=ax)
 
     def plot(self, ax: Any = None) -> Self:
         (left, right), panels = self._panels(ax, 1, 2, (4.6, 3.2))[0], self.panels

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from sktre._random import Seed, stream
 from sktre.data.validation import Array, as_theta
-from sktre.diagnostics.subject import parameter_names
+from sktre.diagnostics.subject import model_of, parameter_names
 from sktre.plots.base import Display, as_label, curves_on, legend, style
 
 _BINS = 60
@@ -53,11 +53,8 @@ class CornerDisplay(Display):
         random_state: Seed = 0,
     ) -> Self:
         """Plot the posterior of `x_obs`, under `name` in the legend."""
-        draws, posterior = (
-            estimator.sample(x_obs, n_samples, random_state=random_state),
-            getattr(estimator, "_posterior", None),
-        )
-        prior = posterior.prior_draws(_PRIOR_DRAWS, stream(random_state, "plot")) if posterior is not None else None
+        draws = estimator.sample(x_obs, n_samples, random_state=random_state)
+        prior = model_of(estimator, draws).posterior.prior_draws(_PRIOR_DRAWS, stream(random_state, "plot"))
         mode = estimator.describe(x_obs)["mode"].to_numpy()
         display = cls(
             draws, names=parameter_names(estimator, draws.shape[1]), mode=mode, truth=truth, prior_draws=prior

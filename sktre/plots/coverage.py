@@ -7,7 +7,8 @@ from typing import Any, Self
 from sktre._random import Seed
 from sktre.diagnostics.calibration import Coverage, coverage, rank_test
 from sktre.estimators.calibrated import CalibratedRatio
-from sktre.estimators.wrapper import Wrapper, thawed
+from sktre.estimators.nesting import thawed
+from sktre.estimators.wrapper import Wrapper
 from sktre.pipeline import Pipeline
 from sktre.plots.base import BAND, GUIDE, Display, as_label, curves_on, legend, style
 

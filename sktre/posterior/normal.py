@@ -9,7 +9,6 @@ Working with δ keeps every digit of data that lie far from zero. A row of `x` i
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,9 @@ from scipy import stats
 from scipy.special import gammaincinv, ndtri, xlogy
 
 from sktre._random import even_uniforms
-from sktre.data.validation import Array, name_rows
+from sktre._saving import learned
+from sktre.data.validation import Array, as_rows, name_rows
+from sktre.posterior.amortized import AmortizedPosterior
 from sktre.sampling.chebyshev import Panels, between, fit_panels
 from sktre.sampling.density import ChebyshevDensity
 
@@ -25,8 +26,32 @@ _STEPS_AT_ONCE = 2**18
 _FEW_CHAINS = 40  # below this, a loop over Python floats beats NumPy across the chains
 
 
-@dataclass(frozen=True)
-class NormalPosterior:
+@learned("normal_statistics")
+class NormalStatistics:
+    """Reads each data set as its size, mean and sum of squares: the one pass over the data."""
+
+    def __call__(self, x: Any, name: str) -> Array:
+        data = as_rows(x, name)
+        if isinstance(data, list):
+            return np.vstack([self(row.ravel(), name) for row in data])
+        is_column = name == "x_obs" and data.shape[1:] == (1,)
+        if data.ndim < 2 or is_column:
+            data = data.reshape(1, -1)
+        if not data.size or data[0].size != max(data.shape[1:]):
+            raise ValueError(f"{name} must hold one-dimensional data, one set per row; got shape {data.shape}.")
+        data = data.reshape(len(data), -1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            shifted = data - data[:, :1]  # exact zeros where there is no spread
+            mean = data[:, 0] + shifted.mean(axis=1)
+            squares = shifted.var(axis=1) * data.shape[1]
+        return np.column_stack([np.full(len(data), data.shape[1]), mean, squares])
+
+    def feature_names(self, names: list[str] | None) -> list[str]:
+        return ["size", "mean", "sum of squares"]
+
+
+@learned("normal_posterior")
+class NormalPosterior(AmortizedPosterior):
     mu_mean: float
     mu_precision: float
     tau_shape: float
@@ -106,23 +131,28 @@ class NormalPosterior:
             log_prob += log_tau - self._log_tau_panels(x).log_integral[:, None]
         return np.where(possible & ~np.isnan(log_prob), log_prob, -np.inf)
 
-    relative_log_prob = log_prob
-
     @np.errstate(all="ignore")
     def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
-        if not self._has_proper_prior:
+        if not self.has_proper_prior:
             raise ValueError(
                 "log_ratio needs a proper prior, but this one is flat. "
                 "Set mu_precision and tau_shape above 0, and tau_scale below infinity."
             )
-        log_prior = (
-            0.0 if self.mu is not None else stats.norm.logpdf(theta[..., 0], self.mu_mean, self.mu_precision**-0.5)
-        )
-        log_prior += (
-            0.0 if self.tau is not None else stats.gamma.logpdf(theta[..., 1], self.tau_shape, scale=self.tau_scale)
-        )
         log_prob = self.log_prob(theta, x)
-        return (log_prob - np.where(log_prob > -np.inf, log_prior, 0))[..., None]
+        return (log_prob - np.where(log_prob > -np.inf, self.log_prior(theta), 0))[..., None]
+
+    @np.errstate(all="ignore")
+    def log_prior(self, theta: Array) -> Array:
+        """Up to a constant where the prior is flat."""
+        mu, tau = np.moveaxis(theta, -1, 0)
+        log_prior = np.zeros(theta.shape[:2])
+        if self.mu is None and self.mu_precision:
+            log_prior += stats.norm.logpdf(mu, self.mu_mean, self.mu_precision**-0.5)
+        if self.tau is None and self.tau_shape > 0 and self.tau_scale < np.inf:
+            log_prior += stats.gamma.logpdf(tau, self.tau_shape, scale=self.tau_scale)
+        elif self.tau is None:
+            log_prior += np.where(tau > 0, (self.tau_shape - 1) * np.log(tau) - tau / self.tau_scale, -np.inf)
+        return log_prior
 
     def modes(self, x: Array, draws: Array) -> Array:
         n, mean, shape, rate, pull = self._terms(x)
@@ -133,7 +163,7 @@ class NormalPosterior:
 
     def prior_draws(self, n: int, rng: np.random.Generator) -> Array | None:
         """None where the prior is flat."""
-        if not self._has_proper_prior:
+        if not self.has_proper_prior:
             return None
         mu = rng.normal(self.mu_mean, self.mu_precision**-0.5, n) if self.mu is None else np.full(n, self.mu)
         return np.column_stack(
@@ -141,7 +171,7 @@ class NormalPosterior:
         )
 
     @property
-    def _has_proper_prior(self) -> bool:
+    def has_proper_prior(self) -> bool:
         proper_tau = self.tau is not None or (self.tau_shape > 0 and self.tau_scale < np.inf)
         return proper_tau and (self.mu is not None or self.mu_precision > 0)
 

@@ -17,8 +17,8 @@ from scipy.special import ndtri
 
 from sktre.data.rows import row_chunks
 from sktre.data.validation import Array, brief, warn
-from sktre.posterior.joint import JointRoute
-from sktre.posterior.sequential import SequentialRoute
+from sktre.posterior.autoregressive import AutoregressiveSampler
+from sktre.posterior.joint import JointSampler
 
 _PAIRS = 16_384
 _NOISE_GAIN = 60  # over the number of simulations: the nats that overfitting alone gives a factor
@@ -28,26 +28,26 @@ _GUESS = 3.0  # nats a trial
 
 
 class PooledTrials:
-    """The trials `x` under a `LearnedPosterior`. z is `(1, m, d)`, and `prior` its logits over the reference."""
+    """The trials `x` under a `TelescopePosterior`. z is `(1, m, d)`, and `prior` its logits over the reference."""
 
     def __init__(self, posterior: Any, x: Array, rng: np.random.Generator) -> None:
-        self.posterior, self.space, self.rng, n = posterior, posterior.space, rng, posterior.n_simulations
+        self.posterior, self.transform, self.rng, n = posterior, posterior.transform, rng, posterior.n_simulations
         some = x[np.unique(np.linspace(0, len(x) - 1, 12).astype(int))]
         self.singles = np.concatenate([draws for draws, _ in posterior.draws(some, 256, rng)])
         self.telling = np.ones(1, bool)
-        if len(self.space.ends) > 1:
+        if len(self.transform.ends) > 1:
             self.telling = posterior.information(self.singles, some).mean(axis=(0, 1)) > min(_NOISE_GAIN / n, 0.05)
-        self.code = np.concatenate([code for _, code in posterior.encoded(x, _PAIRS)])
+        self.encoding = np.concatenate([encoding for _, encoding in posterior.encoded(x, _PAIRS)])
         self.logits = partial(posterior.telescope.logits, dtype=np.float32)
-        self.prior_draws = self.space.to_standard(posterior.prior_draws(4096, rng))[0][None]
+        self.prior_draws = self.transform.to_standard(posterior.prior_draws(4096, rng))[0][None]
         self.thin = min(_TAIL_SIMULATIONS / n, 0.02)
         densities = self._log_prior(self.prior_draws, posterior.prior_logits(self.prior_draws))
         self.floor = np.quantile(densities, self.thin / 4)
 
     def draw(self, n_samples: int) -> tuple[Array, float]:
         """z, `(n_samples, d)`, and its effective sample size."""
-        telescope, n_trials = self.posterior.telescope, len(self.code)
-        pilot = JointRoute(telescope, np.float32, self.rng).draw_from(self._pilot_ratio, self.prior_draws, 500)
+        telescope, n_trials = self.posterior.telescope, len(self.encoding)
+        pilot = JointSampler(telescope, np.float32, self.rng).draw_from(self._pilot_ratio, self.prior_draws, 500)
         tilt = _Quadratic(pilot, self._normalisers(pilot))
         best = (self._log_likelihood(pilot, self.posterior.prior_logits(pilot)) + tilt(pilot)).max()
 
@@ -59,22 +59,22 @@ class PooledTrials:
             guarded = np.minimum(held, np.maximum(best, held - n_trials * _GUESS))
             return prior.sum(axis=-1) + np.where(self._is_simulated(z, prior), value, guarded)
 
-        route = JointRoute(telescope, np.float32, self.rng)
+        route = JointSampler(telescope, np.float32, self.rng)
         z = route.draw_from(log_ratio, self.prior_draws, n_samples)[0]
         route.report()
         self._warn_of_drift(pilot)
         return z, route.efficiency * n_samples
 
     def _summed(self, terms: Callable[[Array, Array], Array], z: Array) -> Array:
-        parts = (self.code[rows] for rows in row_chunks(len(self.code), z.shape[1], _PAIRS))
+        parts = (self.encoding[rows] for rows in row_chunks(len(self.encoding), z.shape[1], _PAIRS))
         sums = [terms(part, np.repeat(z, len(part), axis=0)).sum(axis=0, dtype=float) for part in parts]
         return np.sum(sums, axis=0)[None]
 
     def _log_likelihood(self, z: Array, prior: Array) -> Array:
-        return (self._summed(self.logits, z) - len(self.code) * prior)[..., self.telling].sum(axis=-1)
+        return (self._summed(self.logits, z) - len(self.encoding) * prior)[..., self.telling].sum(axis=-1)
 
     def _log_prior(self, z: Array, prior: Array) -> Array:
-        return prior.sum(axis=-1) + self.space.log_reference(z)
+        return prior.sum(axis=-1) + self.transform.log_reference(z)
 
     def _is_simulated(self, z: Array, prior: Array) -> Array:
         return (np.abs(z).max(axis=-1) < -ndtri(self.thin)) & (self._log_prior(z, prior) >= self.floor - 1e-6)
@@ -85,21 +85,21 @@ class PooledTrials:
 
     def _normalisers(self, z: Array) -> Array:
         """What renormalising the factors adds to the summed logits: `(m,)`."""
-        if not self.posterior.is_sequential or len(self.space.ends) == 1:
+        if not self.posterior.is_autoregressive or len(self.transform.ends) == 1:
             return np.zeros(z.shape[1])
-        route = SequentialRoute(self.posterior.telescope, self.posterior.chebyshev, np.float32)
+        route = AutoregressiveSampler(self.posterior.telescope, self.posterior.chebyshev, np.float32)
         gaps = self._summed(partial(route.log_ratios, relative=True), z) - self._summed(self.logits, z)
         return gaps[0][:, self.telling].sum(axis=-1)
 
     def _warn_of_drift(self, pilot: Array) -> None:
-        space, n_trials = self.space, len(self.code)
-        narrowing = pilot[0].std(axis=0) / (space.to_standard(self.singles)[0].std(axis=1).mean(axis=0) + 1e-300)
+        transform, n_trials = self.transform, len(self.encoding)
+        narrowing = pilot[0].std(axis=0) / (transform.to_standard(self.singles)[0].std(axis=1).mean(axis=0) + 1e-300)
         drift = n_trials * _NOISE_SHIFT / np.sqrt(self.posterior.n_simulations) * np.minimum(narrowing, 1)
-        moved = [j for j in np.flatnonzero(drift > 0.5).tolist() if self.telling[space.block_of(j)]]
+        moved = [j for j in np.flatnonzero(drift > 0.5).tolist() if self.telling[transform.block_of(j)]]
         if n_trials > 3 and moved:
             warn(
                 f"Pooling {n_trials:,} trials adds up the estimator's error {n_trials:,} times, which may move "
-                f"{brief([space.names[space.order[j]] for j in moved])} by half a standard deviation or more. "
+                f"{brief([transform.names[transform.order[j]] for j in moved])} by half a standard deviation or more. "
                 "Simulate more, or simulate whole sets of trials as rows of x."
             )
 

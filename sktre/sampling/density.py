@@ -64,9 +64,9 @@ class ChebyshevDensity(Saved):
         breaks = as_numbers([] if points is None else points, "points").ravel()
         if not ((breaks >= ends[0]) & (breaks <= ends[1])).all():
             raise ValueError(f"points must lie in the domain {self.domain}; got {points!r}.")
-        self._panels = _approximate(partial(log_values, pdf, log=log), self.domain, breaks)
-        self.log_integral = float(self._panels.log_integral[0])
-        if (error := self._panels.error[0]) > 1e-6:
+        self.panels = _approximate(partial(log_values, pdf, log=log), self.domain, breaks)
+        self.log_integral = float(self.panels.log_integral[0])
+        if (error := self.panels.error[0]) > 1e-6:
             warn(
                 f"The Chebyshev series did not converge: the CDF may be off by {error:.0e}. "
                 "pdf is noisy, oscillates very fast, or is not integrable.",
@@ -105,7 +105,7 @@ class ChebyshevDensity(Saved):
         return x.reshape(q.shape)[()]
 
     def _solve(self, q: Array) -> Array:
-        x = self._panels.ppf(q[None])[0] if q.size else q
+        x = self.panels.ppf(q[None])[0] if q.size else q
         return np.select([q == 0, q == 1], self.domain, np.clip(x, *self.domain))
 
     def _look_up(self, q: Array) -> Array:
@@ -145,7 +145,7 @@ class ChebyshevDensity(Saved):
 
     def _cdf_and_pdf(self, x: Array) -> Array:
         parts = np.array_split(np.clip(x, *self.domain).ravel(), 1 + x.size // _CHUNK)
-        return np.hstack([self._panels.cdf_and_pdf(part) for part in parts]).reshape(2, *x.shape)
+        return np.hstack([self.panels.cdf_and_pdf(part) for part in parts]).reshape(2, *x.shape)
 
 
 def _approximate(log_pdf: Callable[[Array], Array], domain: tuple[float, float], breaks: Array) -> Panels:

@@ -62,7 +62,7 @@ def temper(
         rise = _largest_rise(gain, 1 - beta[rows])
         beta[rows] = np.where(rise < 1 - beta[rows], beta[rows] + rise, 1)
         weights = softmax(rise[:, None] * gain, axis=1)
-        parents = rows[:, None], _resample(weights, rng)
+        parents = rows[:, None], resample(weights, rng, n_particles)
         y[rows], log_f[rows], memory = _move(
             log_target, rows, own_start, beta[rows, None], y[parents], log_f[parents], rng, max_moves
         )
@@ -90,12 +90,17 @@ def _largest_rise(gain: Array, room: Array) -> Array:
     return np.where(keeps_enough(room), room, low)
 
 
-def _resample(weights: Array, rng: np.random.Generator) -> Array:
-    """Systematic resampling of every row."""
-    n, size = weights.shape
+def effective_size(log_weight: Array) -> float:
+    """How many equally weighted draws these weighted ones are worth."""
+    return 0.0 if log_weight.max() == -np.inf else float(1 / (softmax(log_weight) ** 2).sum())
+
+
+def resample(weights: Array, rng: np.random.Generator, size: int) -> Array:
+    """Systematic resampling: `size` particles' numbers for each row of `weights`."""
+    n, n_particles = weights.shape
     reached = np.floor(np.minimum(weights.cumsum(axis=1), 1) * size + rng.random((n, 1))).astype(int)
     reached[:, -1] = size
-    return np.repeat(np.tile(np.arange(size), n), np.diff(reached, prepend=0).ravel()).reshape(n, size)
+    return np.repeat(np.tile(np.arange(n_particles), n), np.diff(reached, prepend=0).ravel()).reshape(n, size)
 
 
 def _move(

@@ -47,7 +47,7 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
     """
 
     __module__ = "sktre.summaries"
-    _reads_series = True  # tells a Pipeline that trailing NaN is no part of a row's length
+    reads_series = True  # tells a Pipeline that trailing NaN is no part of a row's length
 
     def __init__(self, *, increments: bool = False) -> None:
         self.increments = increments

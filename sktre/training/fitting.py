@@ -10,6 +10,7 @@ import numpy as np
 from sktre._random import isolated_global_generators
 from sktre.data.rows import flat_rows, pick_rows
 from sktre.data.validation import Array, Rows
+from sktre.factors.base import History, TrainingSet
 from sktre.factors.network import Weights, initial_weights
 from sktre.factors.neural import CONTEXT_PER_COORDINATE, NetworkFactors, TwoSampleNetwork
 from sktre.factors.start import LinearStart
@@ -17,7 +18,7 @@ from sktre.features.embedding import Embedded
 from sktre.features.scaling import ColumnScaler
 from sktre.features.views import FeatureView, candidate_views
 from sktre.parameters.axes import DiscreteAxis
-from sktre.parameters.space import Space
+from sktre.parameters.transform import Transform
 from sktre.training.examples import Examples, Objective
 from sktre.training.heads import MixtureHead
 from sktre.training.inputs import ViewInputs
@@ -27,7 +28,7 @@ from sktre.training.selection import select
 from sktre.training.settings import LARGE_SAMPLE, Settings
 from sktre.training.splitting import count_groups, label_copies, subsample
 from sktre.training.torch_state import gradients_in_float32, one_thread
-from sktre.training.trainer import History, Trainer
+from sktre.training.trainer import Trainer
 
 _SELECTION_VALUES = 2**23
 _SELECTION_ROWS = (20_000, 100_000)
@@ -35,45 +36,35 @@ _PLAIN_LEAD = 0.003  # nats that another view must gain, since it may lose infor
 _EMBEDDED_BATCH_SIZE = 128  # an embedding's cost is in its rows, not in the steps
 
 
-def train_factors(
-    space: Space, z: Array, x: Array, scaler: ColumnScaler, settings: Settings, rng: np.random.Generator, twins: Array
-) -> tuple[NetworkFactors, History]:
+def train_factors(data: TrainingSet, settings: Settings, rng: np.random.Generator) -> tuple[NetworkFactors, History]:
     """Train on the view of x that does best on held-out rows.
 
     The user's callbacks see one training from its first round, that of the chosen view, and none of the comparison.
     """
-    x = flat_rows(x)
+    data = replace(data, x=flat_rows(data.x))
     seed = int(rng.integers(2**63))
-    views = list(candidate_views(x, z, scaler))
+    views = list(candidate_views(data.x, data.z, data.scaler))
     with one_thread(), gradients_in_float32(settings.device):
         if len(views) == 1:
-            return _on_view(space, z, x, twins, views[0], settings, rng).finish()
+            return _on_view(data, views[0], settings, rng).finish()
         # The mixture head's loss is a log density, and so can be compared between views.
         trial = replace(settings, head=MixtureHead(), callbacks=())
-        rows = subsample(np.arange(len(z)), twins, int(np.clip(_SELECTION_VALUES / x.shape[1], *_SELECTION_ROWS)))
-        some_x = x if len(rows) == len(z) else pick_rows(x, rows)
-        candidates = [
-            _on_view(space, z[rows], some_x, twins[rows], view, trial, np.random.default_rng(seed)) for view in views
-        ]
-        best = _best(candidates, space, count_groups(twins[rows]))
-        if trial != settings or len(rows) < len(z):
-            best = _on_view(space, z, x, twins, best.inputs.view, settings, np.random.default_rng(seed))
+        most_rows = int(np.clip(_SELECTION_VALUES / data.x.shape[1], *_SELECTION_ROWS))
+        some = data if len(data.z) <= most_rows else data.take(subsample(np.arange(len(data.z)), data.twins, most_rows))
+        candidates = [_on_view(some, view, trial, np.random.default_rng(seed)) for view in views]
+        best = _best(candidates, data.transform, count_groups(some.twins))
+        if trial != settings or some is not data:
+            best = _on_view(data, best.inputs.view, settings, np.random.default_rng(seed))
         del candidates  # with their buffers
         return best.finish()
 
 
 def continue_factors(
-    space: Space,
-    z: Array,
-    x: Array,
-    earlier: NetworkFactors,
-    settings: Settings,
-    rng: np.random.Generator,
-    twins: Array,
+    data: TrainingSet, earlier: NetworkFactors, settings: Settings, rng: np.random.Generator
 ) -> tuple[NetworkFactors, History]:
     """Train on from the `earlier` factors, in their view of x."""
     with one_thread(), gradients_in_float32(settings.device):
-        return _on_view(space, z, flat_rows(x), twins, earlier.view, settings, rng, earlier).finish()
+        return _on_view(replace(data, x=flat_rows(data.x)), earlier.view, settings, rng, earlier).finish()
 
 
 @dataclass(frozen=True)
@@ -88,36 +79,34 @@ class _Candidate:
     def finish(self) -> tuple[NetworkFactors, History]:
         history = self.trainer.finish()
         weights = self.inputs.for_features(self.network.arrays())
-        return _factors(self.trainer.settings, self.inputs.view, self.start, weights), history
+        return self.trainer.settings.network_head.factors(self.inputs.view, self.start, weights), history
 
 
 def _on_view(
-    space: Space,
-    z: Array,
-    x: Array,
-    twins: Array,
+    data: TrainingSet,
     view: FeatureView,
     settings: Settings,
     rng: np.random.Generator,
     earlier: NetworkFactors | None = None,
 ) -> _Candidate:
-    inputs = ViewInputs(view, x, may_whiten=count_groups(twins) >= LARGE_SAMPLE)
+    transform, z, twins = data.transform, data.z, data.twins
+    inputs = ViewInputs(view, data.x, may_whiten=count_groups(twins) >= LARGE_SAMPLE)
     if earlier is None or settings.refits_start:
-        start, centre = LinearStart.fit(space, inputs.features, z, inputs.chunks, twins)
+        start, centre = LinearStart.fit(transform, inputs.features, z, inputs.chunks, twins)
     else:
         start = earlier.start
         centre = np.concatenate([start.centre(inputs.features(rows)) for rows in inputs.chunks])
     weights = None if earlier is None else inputs.for_whitened(earlier.weights)
-    network = _network(space, inputs.n_features, twins, settings, rng, weights)
-    objective = settings.head.objective(space, start, z, centre, settings.device)
+    network = _network(transform, inputs.n_features, twins, settings, rng, weights)
+    objective = settings.network_head.objective(transform, start, z, centre, settings.device)
     examples = _examples(objective, inputs.read, inputs.n_features, twins)
     trainer = Trainer(network, objective.criterion, examples, settings, rng, network.n_members)
     return _Candidate(inputs, start, network, trainer)
 
 
-def _best(candidates: list[_Candidate], space: Space, n_groups: int) -> _Candidate:
+def _best(candidates: list[_Candidate], transform: Transform, n_groups: int) -> _Candidate:
     """The one with the highest held-out log posterior. The first, on the plain columns, has a small lead."""
-    is_continuous = [not isinstance(axis, DiscreteAxis) for axis in space.axes]
+    is_continuous = [not isinstance(axis, DiscreteAxis) for axis in transform.axes]
     # A loss is a density of residuals, and too low by a nat in all for each number of the view that was fitted to θ.
     log_jacobian = np.array([np.log(each.start.scale[is_continuous]).sum() for each in candidates])
     optimism = np.array([each.inputs.view.n_fitted / n_groups for each in candidates])
@@ -127,7 +116,7 @@ def _best(candidates: list[_Candidate], space: Space, n_groups: int) -> _Candida
 
 
 def train_with_embedding(
-    space: Space,
+    transform: Transform,
     z: Array,
     x: Rows,
     module: Any,
@@ -146,7 +135,7 @@ def train_with_embedding(
         # The embedding's output changes as it learns, so the start can lean only on the earlier parameters.
         no_features = np.zeros((len(z), n_features))
         if earlier is None:
-            start, centre = LinearStart.fit(space, no_features.__getitem__, z, [slice(None)], twins)
+            start, centre = LinearStart.fit(transform, no_features.__getitem__, z, [slice(None)], twins)
         else:
             start = earlier[1].start
             centre = start.centre(no_features)
@@ -155,8 +144,8 @@ def train_with_embedding(
             values, lengths = embedded.padded(pick_rows(x, rows))
             return {"values": values, "lengths": lengths}
 
-        network = _network(space, n_features, twins, settings, rng, earlier and earlier[1].weights)
-        objective = settings.head.objective(space, start, z, centre, settings.device)
+        network = _network(transform, n_features, twins, settings, rng, earlier and earlier[1].weights)
+        objective = settings.network_head.objective(transform, start, z, centre, settings.device)
         examples = _examples(objective, read, max(sizes), twins)
         both = EmbeddedNetwork(embedded, network)
         trainer = Trainer(both, objective.criterion, examples, settings, rng, network.n_members, _EMBEDDED_BATCH_SIZE)
@@ -167,7 +156,7 @@ def train_with_embedding(
     saw_lengths = np.ptp(sizes) > 0 or (earlier is not None and earlier[1].view.scaler.gain[-1] > 0)
     used = np.append(np.ones(n_features - 1, bool), saw_lengths)  # one length teaches nothing about others
     view = FeatureView(None, np.arange(n_features), ColumnScaler.identity(used))
-    return embedded, _factors(settings, view, start, network.arrays()), history
+    return embedded, settings.network_head.factors(view, start, network.arrays()), history
 
 
 def _frozen_like(embedded: Embedded, module: Any) -> Embedded:
@@ -187,14 +176,21 @@ def _count_features(embedded: Embedded, x: Rows) -> int:
 
 
 def _network(
-    space: Space, n_features: int, twins: Array, settings: Settings, rng: np.random.Generator, weights: Weights | None
+    transform: Transform,
+    n_features: int,
+    twins: Array,
+    settings: Settings,
+    rng: np.random.Generator,
+    weights: Weights | None,
 ) -> Network:
     """A network for the head of `settings`, with new weights unless given."""
     if weights is None:
-        head = settings.head
-        visible = head.visible(space).repeat(CONTEXT_PER_COORDINATE, axis=1)
-        width = settings.width_for(count_groups(twins), len(space.axes), n_features)
-        weights = initial_weights(n_features, visible, settings.initial_output, width, head.n_members, rng)
+        head = settings.network_head
+        visible = head.visible(transform).repeat(CONTEXT_PER_COORDINATE, axis=1)
+        width = settings.width_for(count_groups(twins), len(transform.axes), n_features)
+        weights = initial_weights(
+            n_features, visible, head.initial_output(settings.n_components), width, head.n_members, rng
+        )
     return Network(weights)
 
 
@@ -202,10 +198,6 @@ def _examples(
     objective: Objective, read: Callable[[Array], dict[str, Array]], row_values: int, twins: Array
 ) -> Examples:
     return Examples(read, row_values, objective.inputs, objective.targets, twins, objective.augment)
-
-
-def _factors(settings: Settings, view: FeatureView, start: LinearStart, weights: Weights) -> NetworkFactors:
-    return NetworkFactors(isinstance(settings.head, MixtureHead), view, start, weights)
 
 
 def train_two_sample(first: Array, second: Array, settings: Settings, rng: np.random.Generator) -> TwoSampleNetwork:
@@ -220,7 +212,7 @@ def train_two_sample(first: Array, second: Array, settings: Settings, rng: np.ra
         twins=label_copies(points),
     )
     width = settings.width_for(2 * min(len(first), len(second)), 1, 1)
-    weights = initial_weights(p, np.zeros((1, 0)), np.zeros(1), width, settings.head.n_members, rng)
+    weights = initial_weights(p, np.zeros((1, 0)), np.zeros(1), width, settings.network_head.n_members, rng)
     with one_thread(), gradients_in_float32(settings.device):
         network = Network(weights)
         Trainer(network, TwoSampleLoss(len(first) / n), examples, settings, rng, network.n_members).finish()

@@ -18,10 +18,11 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from sktre.data.validation import Array
-from sktre.factors.neural import CONTEXT_PER_COORDINATE, context, start_logit
+from sktre.factors.free_head import start_logit
+from sktre.factors.neural import CONTEXT_PER_COORDINATE, context
 from sktre.factors.start import LinearStart
 from sktre.parameters.axes import LOG_ROOT_2PI, DiscreteAxis
-from sktre.parameters.space import Space
+from sktre.parameters.transform import Transform
 from sktre.training.examples import Batch
 
 _N_FAR = 1
@@ -35,23 +36,23 @@ _IMPOSSIBLE = -1e4  # the offset beyond an axis's limits
 class Negatives:
     """Turns the targets "z" and "residual" of a batch into the heads' "context" and the loss's "offset"."""
 
-    def __init__(self, space: Space, start: LinearStart, device: str) -> None:
+    def __init__(self, transform: Transform, start: LinearStart, device: str) -> None:
         def tensor(values: Array) -> Tensor:
             return torch.tensor(values, dtype=torch.float32, device=device)
 
         def by_axis(values: list[float] | Array) -> Tensor:
             return tensor(np.asarray(values)[:, None, None])
 
-        self.space = space
+        self.transform = transform
         self.rng = np.random.default_rng(0)
-        identity = np.eye(len(space.axes))
-        in_block = np.array([identity[block].sum(axis=0) for block in space.blocks])
-        is_continuous = np.array([not isinstance(axis, DiscreteAxis) for axis in space.axes])
+        identity = np.eye(len(transform.axes))
+        in_block = np.array([identity[block].sum(axis=0) for block in transform.blocks])
+        is_continuous = np.array([not isinstance(axis, DiscreteAxis) for axis in transform.axes])
         self.in_block = tensor(in_block)
         self.is_continuous = by_axis(is_continuous) > 0
-        self.is_normal = by_axis([not axis.bounded for axis in space.axes])
-        self.log_reference_at_zero = by_axis(np.array([axis.log_reference(np.zeros(())) for axis in space.axes]))
-        self.limit = by_axis([axis.limit for axis in space.axes])
+        self.is_normal = by_axis([not axis.bounded for axis in transform.axes])
+        self.log_reference_at_zero = by_axis(np.array([axis.log_reference(np.zeros(())) for axis in transform.axes]))
+        self.limit = by_axis([axis.limit for axis in transform.axes])
         self.scale = by_axis(start.scale)
 
         # From a shift of a block's z to the change in its residuals.
@@ -78,7 +79,7 @@ class Negatives:
         d, n, _ = z.shape
         n_far = _N_FAR * repeats
         n_near = _N_NEAR * repeats
-        draws = self.space.snap(self.space.reference_quantiles(rng.random((n, n_far + n_near, d))))
+        draws = self.transform.snap(self.transform.reference_quantiles(rng.random((n, n_far + n_near, d))))
         to_draws = z.new_tensor(draws).permute(2, 0, 1) - z
         to_near = z.new_tensor(rng.normal(0, _NEAR_SD, (d, n, n_near))) - residual
         wanted = torch.where(self.is_continuous, to_near, to_draws[..., n_far:])

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any, Self
 
-from sktre.data.validation import Array, check_choice, check_count
-from sktre.training.heads import HEADS, Head, MixtureHead
+from sktre.data.validation import check_choice, check_count
+from sktre.factors.classifier import ClassifierFactors
+from sktre.training.heads import HEADS, Head, MixtureHead, NetworkHead
 
 LARGE_SAMPLE = 25_000  # rows from which a network is held back more by its training than by noise
 
@@ -13,6 +14,7 @@ LARGE_SAMPLE = 25_000  # rows from which a network is held back more by its trai
 @dataclass(frozen=True)
 class Settings:
     head: Head = field(default_factory=MixtureHead)
+    classifier: Any = None
     width: int | None = None
     n_components: int = 4
     learning_rate: float = 0.01
@@ -29,6 +31,8 @@ class Settings:
         if "head" in given:
             check_choice(given["head"], tuple(HEADS), "head")
             given["head"] = HEADS[given["head"]]
+        if given.get("classifier") is not None:
+            given["head"] = ClassifierFactors
         if given.get("width") is not None:
             given["width"] = check_count(given["width"], "width", minimum=2)
         for name in ("n_components", "max_epochs"):
@@ -41,9 +45,12 @@ class Settings:
         return cls(**given)
 
     @property
-    def initial_output(self) -> Array:
-        """What each head of a new network puts out."""
-        return self.head.initial_output(self.n_components)
+    def network_head(self) -> NetworkHead:
+        if not isinstance(self.head, NetworkHead):
+            raise ValueError(
+                "An embedding is trained with sktre's own network. Pass embedding or classifier, not both."
+            )
+        return self.head
 
     def width_for(self, n_rows: int, n_parameters: int, n_features: int) -> int:
         """The units in a layer: more for more independent rows, parameters or features."""
@@ -53,7 +60,7 @@ class Settings:
         if n_rows >= LARGE_SAMPLE:
             least = max(24 if n_rows < 10 * LARGE_SAMPLE else 32, 2 * n_parameters)
         wanted = min(2 * max(n_parameters, n_features), 32)
-        return max(least, wanted) + self.head.extra_width
+        return max(least, wanted) + self.network_head.extra_width
 
 
 def _check_callbacks(callbacks: Any) -> tuple[Any, ...]:

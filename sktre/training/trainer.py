@@ -10,15 +10,14 @@ from skorch.callbacks import LRScheduler
 from skorch.helper import predefined_split
 
 from sktre._progress import progress_bar
-from sktre.data.validation import Array, warn
+from sktre.data.validation import warn
+from sktre.factors.base import History
 from sktre.training.batches import split
 from sktre.training.examples import Examples
 from sktre.training.net import Net
 from sktre.training.optimizer import AveragedMuon
 from sktre.training.schedule import AverageWeights, CutOnPlateau, KeepBest, ShowProgress
 from sktre.training.settings import Settings
-
-History = dict[str, Array]  # "train_loss" and "valid_loss" after each round
 
 MAX_BATCH_SIZE = 1024
 _GPU_BATCHES = 8  # a GPU takes as long over this many as over one

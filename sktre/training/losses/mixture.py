@@ -21,7 +21,7 @@ from sktre.factors import mixture
 from sktre.factors.neural import context
 from sktre.factors.start import LinearStart
 from sktre.parameters.axes import DiscreteAxis
-from sktre.parameters.space import Space
+from sktre.parameters.transform import Transform
 
 
 class MixtureLoss(nn.Module):
@@ -30,14 +30,14 @@ class MixtureLoss(nn.Module):
     max_log_sd: Tensor
     half_range: Tensor
 
-    def __init__(self, space: Space, start: LinearStart) -> None:
+    def __init__(self, transform: Transform, start: LinearStart) -> None:
         super().__init__()
-        widest = np.array([mixture.widest(axis) for axis in space.axes])
-        limit = np.array([axis.limit for axis in space.axes])
+        widest = np.array([mixture.widest(axis) for axis in transform.axes])
+        limit = np.array([axis.limit for axis in transform.axes])
         self.register_buffer("max_log_sd", _by_axis(np.log(widest / start.scale)))
         self.register_buffer("half_range", _by_axis(limit / start.scale))
-        self.is_truncated = any(axis.bounded for axis in space.axes)
-        self.discrete = list(_discrete_axes(space))
+        self.is_truncated = any(axis.bounded for axis in transform.axes)
+        self.discrete = list(_discrete_axes(transform))
 
     def forward(self, outputs: Tensor, residual: Tensor, middle: Tensor, cells: Tensor | None = None) -> Tensor:
         raw = outputs.unflatten(2, (3, -1)).permute(2, 3, 0, 1, 4).contiguous()  # (3, K, d, members, n)
@@ -50,13 +50,15 @@ class MixtureLoss(nn.Module):
         return -log_q.sum(0)
 
 
-def columns(space: Space, start: LinearStart, z: Array, centre: Array) -> tuple[dict[str, Array], dict[str, Array]]:
+def columns(
+    transform: Transform, start: LinearStart, z: Array, centre: Array
+) -> tuple[dict[str, Array], dict[str, Array]]:
     """The heads' inputs and the loss's targets, worked out once in float64. `centre` is the part due to x."""
     centre = centre + z @ start.coupling
     residual = (z - centre) / start.scale
     targets = {"residual": residual, "middle": -centre / start.scale}
     cells = []
-    for j, axis in _discrete_axes(space).items():
+    for j, axis in _discrete_axes(transform).items():
         edges = axis.edges[axis.cell(z[:, [j]]) + np.arange(2)]
         cells.append((edges - centre[:, [j]]) / start.scale[j])
     if cells:
@@ -76,8 +78,8 @@ def _double(values: Tensor) -> Tensor:
     return (values.cpu() if values.is_mps else values).double()
 
 
-def _discrete_axes(space: Space) -> dict[int, DiscreteAxis]:
-    return {j: axis for j, axis in enumerate(space.axes) if isinstance(axis, DiscreteAxis)}
+def _discrete_axes(transform: Transform) -> dict[int, DiscreteAxis]:
+    return {j: axis for j, axis in enumerate(transform.axes) if isinstance(axis, DiscreteAxis)}
 
 
 def _by_axis(values: Array) -> Tensor:

@@ -4,15 +4,15 @@ An uncalibrated mixture is its own conditional. Anything else is reference × ra
 series. In a block of two, the first coordinate's density is the integral over the second: a tensor grid.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from sktre._saving import learned
 from sktre.data.validation import Array, warn
 from sktre.factors.backend import like
-from sktre.factors.line import Line, on_line
+from sktre.factors.base import Conditional, NormalizedFactors, candidate_points
 from sktre.factors.neural import NetworkFactors
 from sktre.factors.telescope import Telescope, logit_at
 from sktre.parameters.axes import DiscreteAxis
@@ -26,30 +26,34 @@ _GRID_DEGREE = 18  # the cost of a tensor grid is the square of it
 _SEARCH_SDS = np.array([-np.inf, -6, -1.2, 1.2, 6, np.inf])
 
 
-@dataclass(frozen=True)
+@learned("chebyshev_settings")
 class ChebyshevSettings:
     always: bool = False  # even where a mixture could be drawn from directly
     degree: int | None = None
     tol: float = DEFAULT_TOL
 
 
-class SequentialRoute:
+class AutoregressiveSampler:
     """Serves one call, and keeps the worst error of its fits for `report`."""
 
     def __init__(self, telescope: Telescope, settings: ChebyshevSettings, dtype: type) -> None:
-        self.telescope, self.space, self.settings, self.dtype = telescope, telescope.space, settings, dtype
+        self.telescope, self.transform, self.settings, self.dtype = telescope, telescope.transform, settings, dtype
         self.worst_error = 0.0
 
-    def draw(self, code: Array, u: Array) -> Array:
+    def draw(self, encoding: Array, u: Array) -> Array:
         """Map uniforms `(n, m, d)` to draws of z."""
         given, factors = u, self.telescope.factors
         if self.stays_on_device and isinstance(factors, NetworkFactors):
-            code, u = factors.nearby(code), factors.nearby(u)
+            encoding, u = factors.nearby(encoding), factors.nearby(u)
         z = 0 * u
-        for j, axis in enumerate(self.space.axes):
-            line = self.telescope.line(j, code, z, self.dtype)
-            uniforms = u[..., j].reshape(len(line.guide.centre), -1)
-            drawn = line.guide.draw(uniforms) if self._is_direct(j) else self.fit(j, line, code, z).ppf(uniforms)
+        for j, axis in enumerate(self.transform.axes):
+            conditional = self.telescope.conditional(j, encoding, z, self.dtype)
+            uniforms = u[..., j].reshape(len(conditional.proposal.centre), -1)
+            drawn = (
+                conditional.proposal.draw(uniforms)
+                if self._is_direct(j)
+                else self.fit(j, conditional, encoding, z).ppf(uniforms)
+            )
             z[..., j] = axis.snap(drawn).reshape(z.shape[:2])
         return like(z, given)
 
@@ -58,20 +62,26 @@ class SequentialRoute:
         """Whether whole draws are made on a GPU. Otherwise only the network runs there."""
         factors = self.telescope.factors
         is_on_device = isinstance(factors, NetworkFactors) and factors.is_on_device
-        return is_on_device and all(map(self._is_direct, range(len(self.space.axes)))) and not self.space.has_discrete
+        return (
+            is_on_device
+            and all(map(self._is_direct, range(len(self.transform.axes))))
+            and not self.transform.has_discrete
+        )
 
-    def log_ratios(self, code: Array, z: Array, relative: bool = False) -> Array:
+    def log_ratios(self, encoding: Array, z: Array, relative: bool = False) -> Array:
         """Each block's normalised log density at `z`, over the reference: `(n, m, n_blocks)`.
 
         If `relative`, the first block's normaliser, which is the same for all of a row's points, is left out.
         """
-        result = np.empty((*z.shape[:2], len(self.space.ends)))
-        for b, block in enumerate(self.space.blocks):
-            line = self.telescope.line(block[-1], code, z, self.dtype)
-            result[..., b] = logit_at(line, z[..., block[-1]])
+        result = np.empty((*z.shape[:2], len(self.transform.ends)))
+        for b, block in enumerate(self.transform.blocks):
+            conditional = self.telescope.conditional(block[-1], encoding, z, self.dtype)
+            result[..., b] = logit_at(conditional, z[..., block[-1]])
             if not self._is_direct(block[0]) and (b or not relative):
-                line = line if len(block) == 1 else self.telescope.line(block[0], code, z, self.dtype)
-                result[..., b] -= self.fit(block[0], line, code, z).log_integral.reshape(len(z), -1)
+                conditional = (
+                    conditional if len(block) == 1 else self.telescope.conditional(block[0], encoding, z, self.dtype)
+                )
+                result[..., b] -= self.fit(block[0], conditional, encoding, z).log_integral.reshape(len(z), -1)
         return result
 
     def report(self) -> None:
@@ -87,21 +97,23 @@ class SequentialRoute:
             )
 
     def _is_direct(self, position: int) -> bool:
-        is_mapped = self.telescope.maps[self.space.block_of(position)]
-        return self.telescope.factors.is_mixture and not is_mapped and not self.settings.always
+        is_mapped = self.telescope.maps[self.transform.block_of(position)]
+        return isinstance(self.telescope.factors, NormalizedFactors) and not is_mapped and not self.settings.always
 
-    def log_density(self, position: int, line: Line, code: Array, z: Array, points: Array, rows: Array) -> Array:
+    def log_density(
+        self, position: int, conditional: Conditional, encoding: Array, z: Array, points: Array, rows: Array
+    ) -> Array:
         """The unnormalised conditional at `position`."""
-        if position + 1 in self.space.ends:
-            logs = line.logit(points, rows)
+        if position + 1 in self.transform.ends:
+            logs = conditional.logit(points, rows)
         else:
-            logs = self._integrate_next(position, points, rows, code, z if position else z[:, :1])
-        return logs + self.space.axes[position].log_reference(points.astype(logs.dtype))
+            logs = self._integrate_next(position, points, rows, encoding, z if position else z[:, :1])
+        return logs + self.transform.axes[position].log_reference(points.astype(logs.dtype))
 
-    def fit(self, position: int, line: Line, code: Array, z: Array) -> Panels:
-        axis, settings = self.space.axes[position], self.settings
-        is_alone = len(self.space.blocks[self.space.block_of(position)]) == 1
-        edges, degree, snap = self._first_cuts(line), PANEL_DEGREE if is_alone else _GRID_DEGREE, None
+    def fit(self, position: int, conditional: Conditional, encoding: Array, z: Array) -> Panels:
+        axis, settings = self.transform.axes[position], self.settings
+        is_alone = len(self.transform.blocks[self.transform.block_of(position)]) == 1
+        edges, degree, snap = self._first_cuts(conditional), PANEL_DEGREE if is_alone else _GRID_DEGREE, None
         if isinstance(axis, DiscreteAxis):
             snap = axis.nearest_edge
             if len(axis.values) <= _FEW_CELLS:
@@ -111,7 +123,7 @@ class SequentialRoute:
                 cells[:, -1] += 1
                 edges = axis.edges[cells]
         panels = fit_panels(
-            partial(self.log_density, position, line, code, z),
+            partial(self.log_density, position, conditional, encoding, z),
             *between(edges),
             tol=settings.tol,
             degree=settings.degree or degree,
@@ -122,15 +134,19 @@ class SequentialRoute:
         self.worst_error = max(self.worst_error, panels.error.max())
         return panels
 
-    def _first_cuts(self, line: Line) -> Array:
-        """Where the mass is. A mixture knows; for other factors the guide is a hint, so cover the axis."""
-        guide = line.guide
-        if self.telescope.factors.is_mixture:
-            return guide.edges(self.settings.tol / 100)
-        return np.clip(guide.centre[:, None] + guide.scale * _SEARCH_SDS, -guide.axis.limit, guide.axis.limit)
+    def _first_cuts(self, conditional: Conditional) -> Array:
+        """Where the mass is. A mixture knows; for other factors the proposal is a hint, so cover the axis."""
+        proposal = conditional.proposal
+        if isinstance(self.telescope.factors, NormalizedFactors):
+            return proposal.edges(self.settings.tol / 100)
+        return np.clip(
+            proposal.centre[:, None] + proposal.scale * _SEARCH_SDS, -proposal.axis.limit, proposal.axis.limit
+        )
 
-    def _integrate_next(self, position: int, points: Array, rows: Array, code: Array, z: Array) -> Array:
+    def _integrate_next(self, position: int, points: Array, rows: Array, encoding: Array, z: Array) -> Array:
         """The log integral over the block's second coordinate, with its first at each of `points`."""
-        grid, code = on_line(self.space, position, code, z, points, rows)
-        inner = self.fit(position + 1, self.telescope.line(position + 1, code, grid, self.dtype), code, grid)
+        grid, encoding = candidate_points(self.transform, position, encoding, z, points, rows)
+        inner = self.fit(
+            position + 1, self.telescope.conditional(position + 1, encoding, grid, self.dtype), encoding, grid
+        )
         return inner.log_integral.reshape(len(rows), -1).T

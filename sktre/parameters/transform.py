@@ -25,14 +25,15 @@ _NEGLIGIBLE_LEAK = 1e-3  # of the reference's mass, outside the support
 
 
 @learned("parameter_space")
-class Space:
+class Transform:
     """Position j of z holds column `order[j]` of θ, and block b ends before position `ends[b]`.
 
-    `prior` is None where it was learned; if its draws fell into separate groups, `boxes` `(k, 2, d)` holds the
-    lower and upper corner of each. The space `leaks` if the axes span much more than the support.
+    `proposal` is the distribution that θ was drawn from, or None where it was learned;
+    if its draws fell into separate groups, `boxes` `(k, 2, d)` holds the lower and upper corner of each.
+    The transform `leaks` if the axes span much more than the support.
     """
 
-    prior: Prior | None
+    proposal: Prior | None
     names: tuple[str, ...]
     is_named: bool
     order: Array
@@ -43,7 +44,7 @@ class Space:
 
     @classmethod
     def build(cls, prior: Prior | None, theta: Array, names: list[str] | None, blocks: Any) -> Self:
-        """The space of `prior` or, without one, of the draws `theta`. `names` are theta's own."""
+        """The transform of `prior` or, without one, of the draws `theta`. `names` are theta's own."""
         if prior is not None and prior.is_named:
             names = prior.names
         is_named = names is not None
@@ -59,18 +60,18 @@ class Space:
             with _blaming(repr(names[j])):
                 column = draws[:, j]
                 axes.append(axis_of_distribution(marginals[j], column) if marginals else axis_of_draws(column))
-        space = cls(prior, tuple(names), is_named, order, ends, tuple(axes), leaks=False)
+        transform = cls(prior, tuple(names), is_named, order, ends, tuple(axes), leaks=False)
 
         if prior is None:
             boxes = separate_boxes(draws)
             if len(boxes) == 1:
-                return space
-            space = replace(space, boxes=boxes)
+                return transform
+            transform = replace(transform, boxes=boxes)
         u = np.random.default_rng(0).random((_SUPPORT_PROBES, len(axes)))
-        outside = ~space.contains(space.from_standard(space.reference_quantiles(u)))
+        outside = ~transform.contains(transform.from_standard(transform.reference_quantiles(u)))
         if outside.all() and np.linalg.matrix_rank(np.corrcoef(draws.T), tol=1e-9) < len(axes):
             raise ValueError(f"The prior makes one parameter a function of the others. {TIED_REMEDY}")
-        return replace(space, leaks=bool(outside.mean() > _NEGLIGIBLE_LEAK))
+        return replace(transform, leaks=bool(outside.mean() > _NEGLIGIBLE_LEAK))
 
     @classmethod
     def unbounded(cls, draws: Array) -> Self:
@@ -93,9 +94,9 @@ class Space:
     @cached_property
     def _agreements(self) -> list[Agreement]:
         """Of each axis with its parameter's own distribution. A joint or a learned prior has none."""
-        if self.prior is None or self.prior.joint is not None:
+        if self.proposal is None or self.proposal.joint is not None:
             return []
-        marginals = [as_marginal(self.prior.marginals[j]) for j in self.order]
+        marginals = [as_marginal(self.proposal.marginals[j]) for j in self.order]
         return [Agreement(marginal, axis) for marginal, axis in zip(marginals, self.axes, strict=True)]
 
     @cached_property
@@ -110,7 +111,7 @@ class Space:
     @cached_property
     def has_holes(self) -> bool:
         """Whether a point within every axis may still be outside the prior's support."""
-        if self.prior is None:
+        if self.proposal is None:
             return self.boxes is not None
         return self.leaks or not self._agreements or any(agreement.has_holes for agreement in self._agreements)
 
@@ -133,10 +134,10 @@ class Space:
 
         Independent parameters each add to their own block's term. A joint prior has only the last.
         """
-        assert self.prior is not None
+        assert self.proposal is not None
         terms = np.zeros((len(theta), len(self.ends)))
-        if self.prior.joint is not None and len(theta):
-            terms[:, -1] = self.prior.log_prob(theta) - self.to_standard(theta)[1].sum(axis=-1)
+        if self.proposal.joint is not None and len(theta):
+            terms[:, -1] = self.proposal.log_prob(theta) - self.to_standard(theta)[1].sum(axis=-1)
         for j, agreement in enumerate(self._agreements):
             if not agreement.is_exact and len(theta):
                 terms[:, self.block_of(j)] += agreement.log_prior_over_reference(theta[:, self.order[j]])
@@ -155,8 +156,8 @@ class Space:
 
     def contains(self, theta: Array) -> Array:
         """Whether each θ is in the prior's support. A learned prior only knows its boxes and its discrete values."""
-        if self.prior is not None:
-            log_prob = self.prior.log_prob(theta.reshape(-1, theta.shape[-1]))
+        if self.proposal is not None:
+            log_prob = self.proposal.log_prob(theta.reshape(-1, theta.shape[-1]))
             return log_prob.reshape(theta.shape[:-1]) > -np.inf
         inside = np.full(theta.shape[:-1], self.boxes is None)
         for lower, upper in () if self.boxes is None else self.boxes:
