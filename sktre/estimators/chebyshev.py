@@ -1,4 +1,9 @@
-"""Independent posterior draws by Chebyshev approximation of each conditional."""
+"""Independent posterior draws by Chebyshev approximation of each conditional.
+
+    p(θ_j | x, θ_<j) ∝ Σ_k c_k T_k(θ_j)
+
+The series integrates in closed form, so a draw is the inverse of its CDF at a uniform.
+"""
 
 from dataclasses import replace
 from numbers import Real
@@ -42,7 +47,8 @@ class ChebyshevPosteriorSampler(Wrapper):
         """Fit the wrapped estimator."""
         self._check_estimator()
         self._settings()
-        estimator = thawed(clone_to_fit(self.estimator, getattr(self, "estimator_", None)).fit(theta, x))
+        unfitted = clone_to_fit(self.estimator, getattr(self, "estimator_", None))
+        estimator = thawed(unfitted.fit(theta, x))
         if wide := [block for block in estimator.blocks_ if len(block) > 2]:
             raise ValueError(
                 f"Chebyshev sampling takes blocks of one or two parameters, but one holds {wide[0]}. "
@@ -64,4 +70,5 @@ class ChebyshevPosteriorSampler(Wrapper):
     def model_(self) -> Model:  # type: ignore[override]
         """The wrapped estimator's model, drawn from by Chebyshev series."""
         inner = self.estimator_.model_
-        return replace(inner, amortized=replace(inner.amortized, chebyshev=self._settings()))
+        amortized = replace(inner.amortized, chebyshev=self._settings())
+        return replace(inner, amortized=amortized)

@@ -1,4 +1,10 @@
-"""Ratios of two samples' densities, and densities as ratios: the same factors, without a simulator."""
+"""Ratios of two samples' densities, and densities as ratios: the same factors, without a simulator.
+
+    p(z) / q(z) = c(z) / (1 − c(z))
+
+c(z) is the probability that z came from p, as a classifier learns it from equally weighted samples of p and q.
+With a known q, this gives p itself.
+"""
 
 from typing import Any, Self
 
@@ -9,9 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from sktre._random import Seed, stream
 from sktre._saving import Saved
+from sktre.data.messages import name_rows
+from sktre.data.rows import row_chunks
 from sktre.data.schema import Schema
 from sktre.data.tables import as_table
-from sktre.data.validation import Array, as_numbers, check_count, check_size, finite_rows, name_rows
+from sktre.data.validation import Array, as_numbers, check_count, check_size, finite_rows
 from sktre.estimators.trained import MIN_SIMULATIONS
 from sktre.factors.base import Factors, TrainingSet
 from sktre.factors.binary import BinaryClassifier
@@ -19,7 +27,8 @@ from sktre.factors.neural import TwoSampleNetwork
 from sktre.factors.telescope import Telescope
 from sktre.features.scaling import ColumnScaler
 from sktre.parameters.transform import Transform
-from sktre.posterior.telescope import NO_DATA, TelescopePosterior
+from sktre.posterior.telescope import TelescopePosterior
+from sktre.posterior.telescope_prior import NO_DATA
 from sktre.training.settings import Settings
 from sktre.training.splitting import label_copies
 
@@ -46,30 +55,29 @@ class _OnSamples(Saved, BaseEstimator):
 class DensityRatio(_OnSamples):
     """Estimate p(z) / q(z) from a sample of each, of any sizes, by telling them apart.
 
-        Parameters
-        ----------
-        classifier : scikit-learn or skorch classifier, optional
-            By default, the network of the other estimators. It sees standardised columns.
-        device : str, default="cpu"
-        random_state : int or generator, optional
+    Parameters
+    ----------
+    classifier : scikit-learn or skorch classifier, optional
+        By default, the network of the other estimators. It sees standardised columns.
+    device : str, default="cpu"
+    random_state : int or generator, optional
 
-        Examples
-        --------
-        >>> import numpy as np
-    import pandas as pd
-    from sktre.data.tables import as_table
-        >>> from sktre import DensityRatio
-        >>> rng = np.random.default_rng(0)
-        >>> ratio = DensityRatio(random_state=0).fit(rng.normal(1, 1, 2000), rng.normal(0, 1, 5000))
-        >>> ratio.log_ratio([-0.5, 1.5]).round()
-        array([-1.,  1.])
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktre import DensityRatio
+    >>> rng = np.random.default_rng(0)
+    >>> ratio = DensityRatio(random_state=0).fit(rng.normal(1, 1, 2000), rng.normal(0, 1, 5000))
+    >>> ratio.log_ratio([-0.5, 1.5]).round()
+    array([-1.,  1.])
     """
 
     __module__ = "sktre"
 
     def fit(self, numerator: Any, denominator: Any) -> Self:
         """Learn from draws of p and of q, one per row."""
-        schema, rng = _schema_of(numerator, "numerator"), stream(self.random_state, "density ratio")
+        schema = _schema_of(numerator, "numerator")
+        rng = stream(self.random_state, "density ratio")
         first = self._points(numerator, "numerator", schema, MIN_SIMULATIONS)
         second = self._points(denominator, "denominator", schema, MIN_SIMULATIONS)
         scaler = ColumnScaler.fit(np.vstack([first, second]))
@@ -80,36 +88,36 @@ class DensityRatio(_OnSamples):
             ratio = train_two_sample(scaler(first), scaler(second), Settings.of(self), rng)
         else:
             ratio = BinaryClassifier.fit(self.classifier, scaler(first), scaler(second), rng)
-        self.schema_, self.scaler_, self.ratio_ = schema, scaler, ratio
+        self.schema_ = schema
+        self.scaler_ = scaler
+        self.ratio_ = ratio
         return self
 
     def log_ratio(self, z: Any) -> Array:
         """log p(z) − log q(z) for each row: `(n,)`."""
         check_is_fitted(self)
         points = self._points(z, "z", self.schema_)
-        chunks = np.array_split(points, 1 + len(points) // _CHUNK)
-        return np.concatenate([self.ratio_.log_ratio(self.scaler_(chunk)) for chunk in chunks])
+        chunks = row_chunks(len(points), 1, _CHUNK)
+        return np.concatenate([self.ratio_.log_ratio(self.scaler_(points[chunk])) for chunk in chunks])
 
 
 class RatioDensity(_OnSamples):
     """Estimate a density as a ratio against a normal: a telescope over the columns' normal scores.
 
-        Parameters
-        ----------
-        classifier : scikit-learn or skorch classifier, optional
-            By default, the network with the mixture head.
-        device : str, default="cpu"
-        random_state : int or generator, optional
+    Parameters
+    ----------
+    classifier : scikit-learn or skorch classifier, optional
+        By default, the network with the mixture head.
+    device : str, default="cpu"
+    random_state : int or generator, optional
 
-        Examples
-        --------
-        >>> import numpy as np
-    import pandas as pd
-    from sktre.data.tables import as_table
-        >>> from sktre import RatioDensity
-        >>> density = RatioDensity(random_state=0).fit(np.random.default_rng(0).normal(size=3000))
-        >>> np.exp(density.score_samples([0.0])).round(1)
-        array([0.4])
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktre import RatioDensity
+    >>> density = RatioDensity(random_state=0).fit(np.random.default_rng(0).normal(size=3000))
+    >>> np.exp(density.score_samples([0.0])).round(1)
+    array([0.4])
     """
 
     __module__ = "sktre"
@@ -119,12 +127,17 @@ class RatioDensity(_OnSamples):
 
     def fit(self, z: Any, y: None = None) -> Self:
         """Learn from draws, one per row."""
-        schema, rng = _schema_of(z, "z"), stream(self.random_state, "ratio density")
+        schema = _schema_of(z, "z")
+        rng = stream(self.random_state, "ratio density")
         points = self._points(z, "z", schema, MIN_SIMULATIONS)
-        transform, settings = Transform.unbounded(points), Settings.of(self, n_components=8)
-        data = TrainingSet.without_x(transform, transform.to_standard(points)[0], label_copies(points))
+        transform = Transform.unbounded(points)
+        settings = Settings.of(self, n_components=8)
+        standard, _ = transform.to_standard(points)
+        data = TrainingSet.without_x(transform, standard, label_copies(points))
         factors, _ = settings.head.fit(data, settings, rng)
-        self.schema_, self.transform_, self.factors_ = schema, transform, factors
+        self.schema_ = schema
+        self.transform_ = transform
+        self.factors_ = factors
         return self
 
     def score_samples(self, z: Any) -> Array:
@@ -137,10 +150,10 @@ class RatioDensity(_OnSamples):
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Independent draws: `(n_samples, d)`."""
-        density, n_samples = self._density, check_count(n_samples, "n_samples")
+        density = self._density
+        n_samples = check_count(n_samples, "n_samples")
         check_size(n_samples * len(self.transform_.axes), f"{n_samples:,} draws")
-        ((draws, _),) = density.draws(NO_DATA, n_samples, stream(random_state, "sample"))
-        return draws[0]
+        return density.all_draws(NO_DATA, n_samples, stream(random_state, "sample"))[0]
 
     @property
     def _density(self) -> TelescopePosterior:
@@ -150,6 +163,6 @@ class RatioDensity(_OnSamples):
 
 def _schema_of(sample: Any, name: str) -> Schema:
     sample = as_table(sample)
-    return Schema.of(
-        sample if isinstance(sample, pd.DataFrame) and sample.size else np.atleast_1d(as_numbers(sample, name))
-    )
+    if isinstance(sample, pd.DataFrame) and sample.size:
+        return Schema.of(sample)
+    return Schema.of(np.atleast_1d(as_numbers(sample, name)))

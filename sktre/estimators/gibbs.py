@@ -1,4 +1,7 @@
-"""Gibbs sampling for normal data: the exact answer against which the learned estimators can be tested."""
+"""Gibbs sampling for normal data: the exact answer against which the learned estimators can be tested.
+
+x_i ~ N(μ, 1/τ),   μ ~ N(mu_mean, 1/mu_precision),   τ ~ gamma(tau_shape, scale tau_scale)
+"""
 
 from numbers import Real
 from typing import Any, Self
@@ -89,7 +92,8 @@ class GibbsNormalSampler(PosteriorEstimator):
 
     def marginal(self, x_obs: Any, parameter: str = "mu") -> Any:
         """The exact marginal posterior of "mu" or "tau", with `pdf`, `cdf`, `ppf` and `rvs`."""
-        check_choice(parameter, [name for name in self.parameter_names_ if getattr(self, name) is None], "parameter")
+        unknown = [name for name in self.parameter_names_ if getattr(self, name) is None]
+        check_choice(parameter, unknown, "parameter")
         posterior, row = self._proper(x_obs)
         return posterior.marginal_of_mu(row) if parameter == "mu" else posterior.marginal_of_tau(row)
 
@@ -104,7 +108,8 @@ class GibbsNormalSampler(PosteriorEstimator):
         if not self._posterior().has_proper_prior or self.mu is not None or self.tau is not None:
             return None
         mu = stats.norm(self.mu_mean, self.mu_precision**-0.5)
-        return Prior({"mu": mu, "tau": stats.gamma(self.tau_shape, scale=self.tau_scale)})
+        tau = stats.gamma(self.tau_shape, scale=self.tau_scale)
+        return Prior({"mu": mu, "tau": tau})
 
     def _proper(self, x_obs: Any) -> tuple[NormalPosterior, Array]:
         posterior = self._posterior()
@@ -113,6 +118,21 @@ class GibbsNormalSampler(PosteriorEstimator):
         return posterior, row
 
     def _posterior(self) -> NormalPosterior:
+        self._check_numbers()
+        n_chains = check_count(self.n_chains, "n_chains")
+        return NormalPosterior(
+            mu_mean=self.mu_mean,
+            mu_precision=self.mu_precision,
+            tau_shape=self.tau_shape,
+            tau_scale=self.tau_scale,
+            mu=self.mu,
+            tau=self.tau,
+            n_chains=n_chains,
+            burn_in=check_count(self.burn_in, "burn_in", 0),
+            start=self._start(n_chains),
+        )
+
+    def _check_numbers(self) -> None:
         for name, is_valid, wanted in (
             ("mu_mean", np.isfinite, "finite"),
             ("mu_precision", lambda v: 0 <= v < np.inf, "finite and not negative"),
@@ -122,19 +142,23 @@ class GibbsNormalSampler(PosteriorEstimator):
             ("tau", lambda v: 0 < v < np.inf, "finite and positive"),
         ):
             value = getattr(self, name)
-            if not (is_valid(float(value)) if isinstance(value, Real) else value is None and name in ("mu", "tau")):
+            if value is None and name in ("mu", "tau"):
+                continue
+            if not isinstance(value, Real) or not is_valid(float(value)):
                 raise ValueError(f"{name} must be a number, {wanted}; got {value!r}.")
         if self.mu is not None and self.tau is not None:
             raise ValueError("With both mu and tau fixed there is nothing to infer. Leave one of them out.")
-        n_chains, burn_in = check_count(self.n_chains, "n_chains"), check_count(self.burn_in, "burn_in", 0)
-        start = None if self.mu_start is None else as_numbers(self.mu_start, "mu_start")
-        if start is not None and (start.shape not in ((), (n_chains,)) or not np.isfinite(start).all()):
+
+    def _start(self, n_chains: int) -> Array | None:
+        if self.mu_start is None:
+            return None
+        start = as_numbers(self.mu_start, "mu_start")
+        if start.shape not in ((), (n_chains,)) or not np.isfinite(start).all():
             raise ValueError(f"mu_start must be one finite number, or one for each of {n_chains} chains; got {start}.")
-        start = None if start is None else np.broadcast_to(start, n_chains)
-        priors = (self.mu_mean, self.mu_precision, self.tau_shape, self.tau_scale)
-        return NormalPosterior(*priors, self.mu, self.tau, n_chains, burn_in, start)
+        return np.broadcast_to(start, n_chains)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.requires_fit = tags.target_tags.required = False
+        tags.requires_fit = False
+        tags.target_tags.required = False
         return tags

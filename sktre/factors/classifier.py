@@ -1,11 +1,16 @@
-"""Factors that are any scikit-learn or skorch classifier, one clone per block, on the columns (z_≤b, x)."""
+"""Factors that are any scikit-learn or skorch classifier, one clone per block, on the columns (z_≤b, x).
+
+    logit_b(x, z_≤b) = log c / (1 − c)
+
+c is the classifier's probability that z_b was simulated with x, and not drawn afresh from the reference.
+"""
 
 from typing import Any, Self
 
 import numpy as np
 
 from sktre._saving import learned
-from sktre.data.rows import flat_rows
+from sktre.data.rows import flat_rows, row_chunks
 from sktre.data.validation import Array
 from sktre.factors.base import Conditional, Factors, History, TrainingSet, candidate_points
 from sktre.factors.binary import BinaryClassifier
@@ -28,7 +33,7 @@ class ClassifierFactors(Factors):
         transform = data.transform
         z = data.z
         features = data.scaler(flat_rows(data.x)[:])
-        start, _ = LinearStart.fit(transform, features.__getitem__, z, [slice(None)], data.twins)
+        start, _ = LinearStart.fit(transform, lambda rows: features[rows], z, [slice(None)], data.twins)
         classifiers = []
         for block in transform.blocks:
             fresh = transform.snap(transform.reference_quantiles(rng.random(z.shape)))
@@ -50,11 +55,12 @@ class ClassifierFactors(Factors):
             points, row_encoding = candidate_points(transform, position, encoding, z, candidates, rows)
             points = points.reshape(-1, n_parameters)[:, : position + 1]
             features = row_encoding[:, n_parameters:]
-            n_batches = 1 + len(points) * encoding.shape[1] // _BATCH_VALUES
+            owners = np.repeat(np.arange(len(rows)), len(candidates))
             values = []
-            for batch in np.array_split(np.arange(len(points)), n_batches):
-                columns = np.hstack([points[batch], features[batch // len(candidates)]])
+            for batch in row_chunks(len(points), encoding.shape[1], _BATCH_VALUES):
+                columns = np.hstack([points[batch], features[owners[batch]]])
                 values.append(classifier.log_ratio(columns))
-            return np.concatenate(values).reshape(len(rows), -1).T.astype(dtype, order="C")
+            by_row = np.concatenate(values).reshape(len(rows), -1)
+            return by_row.T.astype(dtype, order="C")
 
         return Conditional(self.start.proposal(transform, position, encoding, z), logits)

@@ -1,6 +1,8 @@
-"""The least-squares start: z_j ≈ a linear function of (x, z_<j), give or take `scale[j]`.
+"""The least-squares start: a ridge regression of each coordinate on x and the earlier ones.
 
-The network works on the residuals of this fit, so a sharp posterior under a wide prior is no harder
+    z_j = features(x) · slope_j + intercept_j + z_<j · coupling_j + scale_j e_j
+
+The network works on the residuals e of this fit, so a sharp posterior under a wide prior is no harder
 to learn than a broad one, and float32 is enough for it.
 """
 
@@ -56,23 +58,20 @@ class LinearStart:
             best, residual = _leave_groups_out(scores, z - z_mean, chunks, groups % _FOLDS)
         else:
             best, residual = _leave_one_out(scores, z - z_mean, chunks, ridge)
+
         contrast = _chosen(ridge.contrast, best)
         coupling = np.eye(d) - contrast
         slope = axes @ _chosen(ridge.slope, best)
         intercept = z_mean @ contrast - mean @ slope
         centre = z @ contrast - residual
-        # A discrete value is spread over its cell, however well x predicts it.
-        cells = [
-            np.median(np.diff(a.edges)[a.cell(z[:, j])]) if isinstance(a, DiscreteAxis) else 0
-            for j, a in enumerate(transform.axes)
-        ]
-        scale = np.sqrt((residual**2).mean(axis=0) + np.minimum(cells, 2) ** 2 / 24)
-        scale = np.clip(scale, 1e-9, 1.25)
+        scale = _residual_scale(transform, z, residual)
+
         # Least squares shrinks toward the middle as a normal prior would. A uniform one truncates instead.
-        stretch = np.where(
-            [axis.bounded for axis in transform.axes], 1 / (1 - np.minimum(scale**2, _MOST_SHRINKAGE)), 1
-        )
-        return cls(slope * stretch, intercept * stretch, coupling * stretch, scale * stretch**0.5), centre * stretch
+        is_bounded = [axis.bounded for axis in transform.axes]
+        shrinkage = np.minimum(scale**2, _MOST_SHRINKAGE)
+        stretch = np.where(is_bounded, 1 / (1 - shrinkage), 1)
+        start = cls(slope * stretch, intercept * stretch, coupling * stretch, scale * stretch**0.5)
+        return start, centre * stretch
 
     def centre(self, features: Array) -> Array:
         """The part of the centre that is due to x. The methods below find it in the first columns of `encoding`."""
@@ -86,9 +85,12 @@ class LinearStart:
     def residuals(self, encoding: Array, z: Array) -> Array:
         """The residuals of the leading coordinates `z`, `(n, m, k)`."""
         k = z.shape[-1]
-        return (z - encoding[:, None, :k] - z @ like(self.coupling[:k, :k], z)) / like(self.scale[:k], z)
+        from_x = encoding[:, None, :k]
+        from_earlier = z @ like(self.coupling[:k, :k], z)
+        return (z - from_x - from_earlier) / like(self.scale[:k], z)
 
     def proposal(self, transform: Transform, position: int, encoding: Array, z: Array) -> Mixture:
+        """The regression's normal for the coordinate at `position`."""
         axis = transform.axes[position]
         centre = np.clip(self.conditional_centre(position, encoding, z), -axis.limit, axis.limit)
         return Mixture.normal(axis, centre, float(self.scale[position]))
@@ -110,14 +112,27 @@ class _Ridge(NamedTuple):
         """From sums over n rows: of the scores' squares, of their products with z, and of z's with itself."""
         shrinkage = 1 / (variances + n * _PENALTIES[:, None])
         # What each penalty leaves unexplained; a Cholesky factor then conditions on the earlier z.
-        left = total - (cross.T * shrinkage[:, None]) @ cross + 1e-13 * n * np.eye(len(total))
-        spread, basis = np.linalg.eigh(left)
-        roots = np.linalg.cholesky((basis * np.maximum(spread, 1e-13 * n)[:, None]) @ basis.mT)
+        identity = np.eye(len(total))
+        unexplained = total - (cross.T * shrinkage[:, None]) @ cross + 1e-13 * n * identity
+        spread, basis = np.linalg.eigh(unexplained)
+        positive_definite = (basis * np.maximum(spread, 1e-13 * n)[:, None]) @ basis.mT
+        roots = np.linalg.cholesky(positive_definite)
         norms = np.diagonal(roots, axis1=1, axis2=2)
-        contrast = np.triu(np.linalg.inv(roots).mT * norms[:, None], 1) + np.eye(len(total))
+        contrast = np.triu(np.linalg.inv(roots).mT * norms[:, None], 1) + identity
+        slope = shrinkage[..., None] * (cross @ contrast)
         complexity = np.log1p(variances / (n * _PENALTIES[:, None])).sum(axis=1)
         log_evidence = -(n - 1) * np.log(norms) - complexity[:, None] / 2
-        return cls(shrinkage, contrast, shrinkage[..., None] * (cross @ contrast), log_evidence)
+        return cls(shrinkage, contrast, slope, log_evidence)
+
+
+def _residual_scale(transform: Transform, z: Array, residual: Array) -> Array:
+    """The sd of each coordinate's residual. A discrete value is spread over its cell, however well x predicts it."""
+    cell_widths = np.zeros(z.shape[1])
+    for j, axis in enumerate(transform.axes):
+        if isinstance(axis, DiscreteAxis):
+            cell_widths[j] = np.median(np.diff(axis.edges)[axis.cell(z[:, j])])
+    variance = (residual**2).mean(axis=0) + np.minimum(cell_widths, 2) ** 2 / 24
+    return np.clip(np.sqrt(variance), 1e-9, 1.25)
 
 
 def _chosen(matrices: Array, best: Array) -> Array:
@@ -153,8 +168,8 @@ def _leave_groups_out(scores: Features, z: Array, chunks: list[slice], folds: Ar
 
     grams = np.asarray(sum(map(products, chunks)))
     maps = [_residual_maps(grams.sum(axis=0) - gram, z.shape[1]) for gram in grams]
-    errors = np.sum([(own * (gram @ own)).sum(axis=1) for own, gram in zip(maps, grams, strict=True)], axis=0)
-    best = errors.argmin(axis=0)
+    squared_errors = [(own * (gram @ own)).sum(axis=1) for own, gram in zip(maps, grams, strict=True)]
+    best = np.sum(squared_errors, axis=0).argmin(axis=0)
     residuals = np.empty(z.shape)
     for chunk in chunks:
         table = columns(chunk)
@@ -182,15 +197,19 @@ def _principal_axes(features: Features, z: Array, chunks: list[slice]) -> tuple[
     mean = np.sum([features(chunk).sum(axis=0) for chunk in chunks], axis=0) / n
 
     def centred(basis: Array | None = None) -> Iterator[Array]:
-        return (features(chunk) - mean if basis is None else (features(chunk) - mean) @ basis for chunk in chunks)
+        for chunk in chunks:
+            part = features(chunk) - mean
+            yield part if basis is None else part @ basis
 
     basis = None
     if len(mean) > _MOST_AXES:  # only the leading axes, by two rounds of subspace iteration
         basis = np.random.default_rng(0).normal(size=(len(mean), min(n, _MOST_AXES)))
         for _ in range(2):
-            basis = np.linalg.qr(sum(part.T @ (part @ basis) for part in centred()))[0]
+            image = sum(part.T @ (part @ basis) for part in centred())
+            basis = np.linalg.qr(image).Q
     variances, axes = np.linalg.eigh(sum(part.T @ part for part in centred(basis)))
-    axes = axes if basis is None else basis @ axes
+    if basis is not None:
+        axes = basis @ axes
     keep = variances > 1e-13 * variances.max(initial=1.0)
     cross = sum(part.T @ z[chunk] for part, chunk in zip(centred(), chunks, strict=True))
     return mean, variances[keep], axes[:, keep], axes[:, keep].T @ cross

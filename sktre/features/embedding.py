@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sktre._saving import learned
+from sktre.data.rows import row_chunks
 from sktre.data.validation import Array, Rows, finite_rows
 from sktre.features.scaling import ColumnScaler
 
@@ -31,24 +32,27 @@ class Embedded:
 
         if not isinstance(module, torch.nn.Module):
             raise TypeError(f"embedding must be a torch.nn.Module; got {module!r}.")
-        sample = x[:: 1 + len(x) * x[0].size // _SAMPLE_VALUES]
+        takes_lengths = getattr(module, "takes_lengths", False)
+        stride = 1 + len(x) * x[0].size // _SAMPLE_VALUES
+        sample = x[::stride]
         values = np.concatenate([row.reshape(len(row), -1) for row in sample])
-        if not isinstance(x, list) and not getattr(module, "takes_lengths", False):
+        if not isinstance(x, list) and not takes_lengths:
             table = np.asarray(sample, float).reshape(len(sample), -1)
-            low, middle, high = np.quantile(table, [0.1, 0.5, 0.9], axis=0)
-            if np.ptp(middle) > (high - low).max() or (high - low).max() > 10 * np.median(high - low):
+            if _columns_differ(table):
                 values = table
             elif x.ndim > 3:  # an image
                 values = table.reshape(-1, 1)
-        scaler = ColumnScaler.fit(values, may_warp=not getattr(module, "takes_lengths", False))
-        return cls(copy.deepcopy(module).float().cpu(), scaler, float(np.log([len(row) for row in sample]).mean()))
+        scaler = ColumnScaler.fit(values, may_warp=not takes_lengths)
+        log_length = float(np.log([len(row) for row in sample]).mean())
+        return cls(copy.deepcopy(module).float().cpu(), scaler, log_length)
 
     def padded(self, x: Rows) -> list[Array]:
         """The standardised rows in float32, padded with zeros, and their lengths."""
         lengths = np.array([len(row) for row in x]) if isinstance(x, list) else np.full(len(x), x.shape[1])
-        values, k = np.zeros((len(x), lengths.max(), *x[0].shape[1:]), np.float32), len(self.scaler.unit)
+        values = np.zeros((len(x), lengths.max(), *x[0].shape[1:]), np.float32)
+        n_columns = len(self.scaler.unit)
         for target, row in zip(values, x, strict=True):
-            target[: len(row)] = self.scaler(row.reshape(-1, k)).reshape(row.shape)
+            target[: len(row)] = self.scaler(row.reshape(-1, n_columns)).reshape(row.shape)
         return [values, lengths.astype(np.float32)]
 
     def forward(self, values: Any, lengths: Any) -> Any:
@@ -63,19 +67,30 @@ class Embedded:
             parts = [self.module(values[rows, : int(length)]) for rows, length in zip(groups, distinct, strict=True)]
             if not all(torch.is_tensor(part) for part in parts):
                 raise TypeError(f"embedding must return one tensor; got {type(parts[0]).__name__}.")
-            summary = torch.cat([part.reshape(len(part), -1) for part in parts])[torch.cat(groups).argsort()]
+            by_length = torch.cat([part.reshape(len(part), -1) for part in parts])
+            summary = by_length[torch.cat(groups).argsort()]
         return torch.cat([summary.float(), lengths.log()[:, None] - self.log_length], dim=1)
 
     def __call__(self, x: Rows) -> Array:
         """The features of each row, NaN for a failed run."""
         import torch
 
-        good, parts = np.flatnonzero(finite_rows(x)), []
+        good = np.flatnonzero(finite_rows(x))
         if not len(good):
             return np.full((len(x), 1), np.nan)
-        for rows in np.array_split(good, min(len(good), 1 + len(good) * x[good[0]].size // _CHUNK_VALUES)):
+        parts = []
+        for chunk in row_chunks(len(good), x[good[0]].size, _CHUNK_VALUES):
+            values, lengths = self.padded([x[row] for row in good[chunk]])
             with torch.no_grad(), torch.autocast("cpu", enabled=False):
-                parts.append(self.forward(*map(torch.from_numpy, self.padded([x[row] for row in rows]))).numpy())
+                summary = self.forward(torch.from_numpy(values), torch.from_numpy(lengths))
+            parts.append(summary.numpy())
         features = np.full((len(x), parts[0].shape[1]), np.nan)
         features[good] = np.concatenate(parts)
         return features
+
+
+def _columns_differ(table: Array) -> bool:
+    """Whether the columns lie too far apart, or differ too much in spread, to share one scaling."""
+    low, middle, high = np.quantile(table, [0.1, 0.5, 0.9], axis=0)
+    spread = high - low
+    return bool(np.ptp(middle) > spread.max() or spread.max() > 10 * np.median(spread))

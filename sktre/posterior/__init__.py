@@ -1,1 +1,1 @@
-"""From a telescope to a distribution: the two routes that draw from it and normalise it."""
+"""From a telescope to a distribution: the two samplers that draw from it and normalise it."""

@@ -1,14 +1,18 @@
 """Draw all of z at once by tempered SMC: for blocks of three or more, and for pooled trials.
 
-The sampler works on normal scores y, so that no axis has edges.
+    target(y) = N(y; 0, I) exp(Σ_b logit_b(x, z(y)))
+
+y holds the normal scores of z under the reference, so that no axis has edges.
 """
 
 import numpy as np
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 
-from sktre.data.validation import Array, warn
+from sktre.data.messages import warn
+from sktre.data.validation import Array
 from sktre.factors.telescope import Telescope
+from sktre.posterior.pieces import in_pieces
 from sktre.posterior.scores import from_scores, log_normal, to_scores
 from sktre.sampling.smc import LogTarget, StudentT, temper
 
@@ -21,34 +25,45 @@ class JointSampler:
     """Serves one call, and keeps the smallest effective sample size, as a share of the draws, for `report`."""
 
     def __init__(self, telescope: Telescope, dtype: type, rng: np.random.Generator) -> None:
-        self.telescope, self.transform, self.dtype, self.rng = telescope, telescope.transform, dtype, rng
+        self.telescope = telescope
+        self.transform = telescope.transform
+        self.dtype = dtype
+        self.rng = rng
         self.efficiency = 1.0
 
     def draw(self, encoding: Array, n_samples: int) -> Array:
-        return self._draw(self._single_target(encoding), self._start(encoding), n_samples)
+        """z for each row of `encoding`: `(n, n_samples, d)`."""
+        return self._draw(self._posterior_target(encoding), self._start(encoding), n_samples)
 
     def draw_from(self, log_ratio: LogTarget, spread: Array, n_samples: int) -> Array:
         """Draws from any one ratio over the reference, starting as widely as the points `spread`."""
-        mean, root = StudentT.fit(to_scores(self.transform, spread))
-        return self._draw(self._target(log_ratio), StudentT(mean, 1.1 * root), n_samples)
+        return self._draw(self._target(log_ratio), self._covering(spread), n_samples)
 
     def log_ratios(self, encoding: Array, z: Array, n_draws: int) -> Array:
         """The logits at `z`, with the last one normalised by `n_draws` importance draws a row.
 
-        Such a normaliser is usually too small, which would flatter a poor model. Counting the point
-        itself among the draws makes the result err low instead.
+        Such a normaliser is usually too small, which would overstate a poor model's density. With the point
+        itself counted among the draws, the result is a lower bound on average.
         """
-        target, start = self._single_target(encoding), self._start(encoding)
-        fitted = StudentT.fit(temper(target, start, max(_PILOT_PARTICLES, n_draws // 16), self.rng, max_moves=2)[0])
+        target = self._posterior_target(encoding)
+        start = self._start(encoding)
+        pilot, _ = temper(target, start, max(_PILOT_PARTICLES, n_draws // 16), self.rng, max_moves=2)
+        fitted = StudentT.fit(pilot)
 
+        # An eighth of the draws come from the wider start, in case the pilot has missed some mass.
         def log_proposal(y: Array) -> Array:
             return np.logaddexp(fitted.log_density(y) + np.log(7 / 8), start.log_density(y) + np.log(1 / 8))
 
-        y = np.concatenate([fitted.draw(n_draws - n_draws // 8, self.rng), start.draw(n_draws // 8, self.rng)], axis=1)
-        log_total = logsumexp(target(y, np.arange(len(encoding))) - log_proposal(y), axis=1, keepdims=True)
-        logits, y = self.telescope.logits(encoding, z, self.dtype), to_scores(self.transform, z)
-        own = logits.sum(axis=-1) + log_normal(y) - log_proposal(y)
-        logits[..., -1] -= np.logaddexp(log_total, own) - np.log(n_draws + 1)
+        near = fitted.draw(n_draws - n_draws // 8, self.rng)
+        wide = start.draw(n_draws // 8, self.rng)
+        draws = np.concatenate([near, wide], axis=1)
+        log_weights = target(draws, np.arange(len(encoding))) - log_proposal(draws)
+        log_total = logsumexp(log_weights, axis=1, keepdims=True)
+
+        logits = self.telescope.logits(encoding, z, self.dtype)
+        y = to_scores(self.transform, z)
+        own_log_weight = logits.sum(axis=-1) + log_normal(y) - log_proposal(y)
+        logits[..., -1] -= np.logaddexp(log_total, own_log_weight) - np.log(n_draws + 1)
         return logits
 
     def report(self) -> None:
@@ -59,31 +74,39 @@ class JointSampler:
         self.efficiency = min(self.efficiency, ess.min() / y.shape[1])
         return from_scores(self.transform, y[:, :n_samples])
 
-    def _single_target(self, encoding: Array) -> LogTarget:
-        return self._target(lambda z, rows: self.telescope.logits(encoding[rows], z, np.float32).sum(axis=-1))
+    def _posterior_target(self, encoding: Array) -> LogTarget:
+        def log_ratio(z: Array, rows: Array) -> Array:
+            return self.telescope.logits(encoding[rows], z, np.float32).sum(axis=-1)
+
+        return self._target(log_ratio)
 
     def _target(self, log_ratio: LogTarget) -> LogTarget:
+        """From a ratio over the reference in z, to a density in y."""
+
         def log_target(y: Array, rows: Array) -> Array:
-            pieces = np.array_split(
-                from_scores(self.transform, y), min(y.shape[1], 1 + y[..., 0].size // _PAIRS), axis=1
-            )
-            logs = np.concatenate([self._within_support(log_ratio(z, rows), z) for z in pieces], axis=1)
+            z = from_scores(self.transform, y)
+            logs = in_pieces(lambda piece: self._within_support(log_ratio(piece, rows), piece), z, _PAIRS // len(y))
             return logs + log_normal(y)
 
         return log_target
 
     def _within_support(self, logs: Array, z: Array) -> Array:
-        return (
-            np.where(self.transform.contains(self.transform.from_standard(z)), logs, -np.inf)
-            if self.transform.has_holes
-            else logs
-        )
+        if not self.transform.has_holes:
+            return logs
+        inside = self.transform.contains(self.transform.from_standard(z))
+        return np.where(inside, logs, -np.inf)
 
     def _start(self, encoding: Array) -> StudentT:
+        """Where the factors' proposals put the mass."""
         d = len(self.transform.axes)
         u = self.rng.random((len(encoding), max(64, 8 * d), d))
-        points, _ = self.telescope.propose(range(d), encoding, np.zeros((len(encoding), 1, d)), u, widen=False)
-        mean, root = StudentT.fit(to_scores(self.transform, points))
+        nothing_given = np.zeros((len(encoding), 1, d))
+        points, _ = self.telescope.propose(range(d), encoding, nothing_given, u, widen=False)
+        return self._covering(points)
+
+    def _covering(self, z: Array) -> StudentT:
+        """A distribution of y that is a little wider than the points `z`."""
+        mean, root = StudentT.fit(to_scores(self.transform, z))
         return StudentT(mean, 1.1 * root)
 
 

@@ -1,29 +1,29 @@
 """The exact posterior of a normal's mean μ and precision τ, under independent normal and gamma priors.
 
-With δ = μ − x̄, the rate R = ½ Σ(x − x̄)² + 1/β and the shape a = n/2 + α:
+    p(μ, τ | x) ∝ τ^(n/2) exp(−τ Σ(x − μ)² / 2) p(μ) p(τ)
 
-    δ | τ  ~  normal with precision nτ + τ0 and mean τ0 (μ0 − x̄) / (nτ + τ0)
-    τ | δ  ~  gamma with shape a and rate R + nδ²/2
-
-Working with δ keeps every digit of data that lie far from zero. A row of `x` is (n, x̄, Σ(x − x̄)²).
+Either may be fixed, and the other is then conjugate. A row of `x` is (n, x̄, Σ(x − x̄)²). The algebra is in
+`normal_model.py`, the Gibbs steps are in `normal_chains.py`, and the integrals in `normal_marginals.py`.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.special import gammaincinv, ndtri, xlogy
+from scipy.special import gammaincinv, ndtri
 
 from sktre._random import even_uniforms
 from sktre._saving import learned
-from sktre.data.validation import Array, as_rows, name_rows
+from sktre.data.messages import name_rows
+from sktre.data.validation import Array, as_rows
 from sktre.posterior.amortized import AmortizedPosterior
-from sktre.sampling.chebyshev import Panels, between, fit_panels
-from sktre.sampling.density import ChebyshevDensity
+from sktre.posterior.normal_chains import run_chains
+from sktre.posterior.normal_marginals import mu_marginal, tau_log_prob, tau_marginal, tau_quantiles
+from sktre.posterior.normal_model import NormalModel
 
 _STEPS_AT_ONCE = 2**18
-_FEW_CHAINS = 40  # below this, a loop over Python floats beats NumPy across the chains
 
 
 @learned("normal_statistics")
@@ -64,71 +64,56 @@ class NormalPosterior(AmortizedPosterior):
 
     def draws(self, x: Array, n_samples: int, rng: np.random.Generator | None) -> Iterator[tuple[Array, float]]:
         self.check_proper(x)
-        steps = -(-n_samples // self.n_chains)
-        for rows in np.array_split(
-            x, min(len(x), 1 + len(x) * (n_samples + self.n_chains * self.burn_in) // _STEPS_AT_ONCE)
-        ):
+        n_steps = len(x) * (n_samples + self.n_chains * self.burn_in)
+        n_groups = min(len(x), 1 + n_steps // _STEPS_AT_ONCE)
+        for rows in np.array_split(x, n_groups):  # the groups decide which random numbers each row gets
             if rng is None:
-                yield self._exact_draws(rows, np.tile(even_uniforms(n_samples, 2), (len(rows), 1, 1))), n_samples
-                continue
-            chains = self.chains(rows, self.burn_in + steps, rng)[:, :, self.burn_in :]
-            draws = chains.transpose(0, 2, 1, 3).reshape(len(rows), -1, 2)[:, :n_samples]
-            # Where prior and data conflict there are two modes, and a chain may never cross between them.
-            if (split := np.ptp(self._stationary_points(rows, 0), axis=1) > 0).any():
-                draws[split] = self._exact_draws(rows[split], rng.random((split.sum(), n_samples, 2)))
-            yield draws, n_samples
+                u = np.tile(even_uniforms(n_samples, 2), (len(rows), 1, 1))
+                yield self._exact_draws(rows, u), n_samples
+            else:
+                yield self._gibbs_draws(rows, n_samples, rng), n_samples
 
     def chains(self, x: Array, n_steps: int, rng: np.random.Generator) -> Array:
         """Gibbs chains from their first step: `(n_rows, n_chains, n_steps, 2)`."""
-        n, mean, shape, rate, pull = (np.repeat(column[:, 0], self.n_chains) for column in self._terms(x))
-        normals, gammas = rng.standard_normal((n_steps, len(n))), rng.standard_gamma(shape, (n_steps, len(n)))
-        if self.mu is not None or self.tau is not None:
-            tau = (
-                gammas / (rate + n * (self.mu - mean) ** 2 / 2)
-                if self.mu is not None
-                else np.full_like(gammas, self.tau)
-            )
-            mu = self._mu_given(tau, normals, n, mean, pull)
+        row_of_chain = np.repeat(np.arange(len(x)), self.n_chains)
+        model = self._model(x).take((row_of_chain, 0))
+        normals = rng.standard_normal((n_steps, len(row_of_chain)))
+        gammas = rng.standard_gamma(model.shape, normals.shape)
+        if self.mu is not None:
+            tau = gammas / model.rate_given(self.mu - model.mean)
+            mu = np.full_like(tau, self.mu)
+        elif self.tau is not None:
+            tau = np.full_like(gammas, self.tau)
+            mu = model.mu_given(tau, normals)
         else:
-            scattered = 3 * np.sqrt(rate / shape / n) * rng.standard_normal(len(n))
-            delta = (
-                np.repeat(self._best_delta(x, 0), self.n_chains) + scattered
-                if self.start is None
-                else np.tile(self.start, len(x)) - mean
-            )
-            terms = (delta, n, rate, pull, normals, gammas)
-            if len(n) < _FEW_CHAINS:
-                runs = [_gibbs(self.mu_precision, *(term[..., c].tolist() for term in terms)) for c in range(len(n))]
-                delta, tau = np.array(runs).transpose(1, 2, 0)
-            else:
-                delta, tau = np.array(_gibbs(self.mu_precision, *terms))
-            mu = mean + delta
+            mu, tau = run_chains(model, self._first_deltas(x, rng), normals, gammas)
         return np.stack([mu.T, tau.T], axis=-1).reshape(len(x), self.n_chains, n_steps, 2)
 
     def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
-        n, means, squares = x.T
-        mean = means[0] + n @ (means - means[0]) / n.sum()
-        ((draws, ess),) = self.draws(
-            np.array([[n.sum(), mean, squares.sum() + n @ (means - mean) ** 2]]), n_samples, rng
-        )
+        sizes, means, squares = x.T
+        mean = means[0] + sizes @ (means - means[0]) / sizes.sum()
+        total_squares = squares.sum() + sizes @ (means - mean) ** 2
+        pooled = np.array([[sizes.sum(), mean, total_squares]])
+        draws, ess = next(self.draws(pooled, n_samples, rng))
         return draws[0], ess
 
     @np.errstate(all="ignore")  # an absurd θ overflows, and has no density
     def log_prob(self, theta: Array, x: Array) -> Array:
         self.check_proper(x)
-        (n, mean, shape, rate, pull), mu, tau = self._terms(x), theta[..., 0], theta[..., 1]
-        possible, tau = tau > 0, np.where(tau > 0, tau, 1.0)
-        for fixed, given in ((self.mu, mu), (self.tau, tau)):
-            possible &= fixed is None or np.isclose(given, fixed, rtol=1e-6, atol=0)
+        model = self._model(x)
+        mu, tau = np.moveaxis(theta, -1, 0)
+        possible = tau > 0
+        tau = np.where(possible, tau, 1.0)
         if self.mu is not None:
-            return np.where(
-                possible, stats.gamma.logpdf(tau, shape, scale=1 / (rate + n * (self.mu - mean) ** 2 / 2)), -np.inf
-            )
-        precision = n * tau + self.mu_precision
-        log_prob = stats.norm.logpdf(mu - mean, pull / precision, precision**-0.5)
+            possible &= np.isclose(mu, self.mu, rtol=1e-6, atol=0)
+            log_prob = stats.gamma.logpdf(tau, model.shape, scale=1 / model.rate_given(self.mu - model.mean))
+            return np.where(possible, log_prob, -np.inf)
+        precision = model.precision_given(tau)
+        log_prob = stats.norm.logpdf(mu - model.mean, model.pull / precision, precision**-0.5)
         if self.tau is None:
-            log_tau = self._log_tau_density(np.log(tau * rate / shape), x) - np.log(tau)
-            log_prob += log_tau - self._log_tau_panels(x).log_integral[:, None]
+            log_prob += tau_log_prob(model, tau)
+        else:
+            possible &= np.isclose(tau, self.tau, rtol=1e-6, atol=0)
         return np.where(possible & ~np.isnan(log_prob), log_prob, -np.inf)
 
     @np.errstate(all="ignore")
@@ -139,7 +124,8 @@ class NormalPosterior(AmortizedPosterior):
                 "Set mu_precision and tau_shape above 0, and tau_scale below infinity."
             )
         log_prob = self.log_prob(theta, x)
-        return (log_prob - np.where(log_prob > -np.inf, self.log_prior(theta), 0))[..., None]
+        log_prior = np.where(log_prob > -np.inf, self.log_prior(theta), 0)
+        return (log_prob - log_prior)[..., None]
 
     @np.errstate(all="ignore")
     def log_prior(self, theta: Array) -> Array:
@@ -155,20 +141,21 @@ class NormalPosterior(AmortizedPosterior):
         return log_prior
 
     def modes(self, x: Array, draws: Array) -> Array:
-        n, mean, shape, rate, pull = self._terms(x)
+        model = self._model(x)
         if self.tau is not None:
-            return np.hstack([self._mu_given(self.tau, 0, n, mean, pull), self.tau + 0 * n])
-        delta = self._best_delta(x, 1)[:, None] if self.mu is None else self.mu - mean
-        return np.hstack([mean + delta, np.maximum(shape - 1, 0) / (rate + n * delta**2 / 2)])
+            mu = model.mu_given(self.tau, 0)
+            return np.hstack([mu, np.full_like(mu, self.tau)])
+        exponent = np.maximum(model.shape - 1, 0)
+        delta = model.best_delta(exponent) if self.mu is None else self.mu - model.mean
+        return np.hstack([model.mean + delta, exponent / model.rate_given(delta)])
 
     def prior_draws(self, n: int, rng: np.random.Generator) -> Array | None:
         """None where the prior is flat."""
         if not self.has_proper_prior:
             return None
         mu = rng.normal(self.mu_mean, self.mu_precision**-0.5, n) if self.mu is None else np.full(n, self.mu)
-        return np.column_stack(
-            [mu, rng.gamma(self.tau_shape, self.tau_scale, n) if self.tau is None else np.full(n, self.tau)]
-        )
+        tau = rng.gamma(self.tau_shape, self.tau_scale, n) if self.tau is None else np.full(n, self.tau)
+        return np.column_stack([mu, tau])
 
     @property
     def has_proper_prior(self) -> bool:
@@ -176,120 +163,61 @@ class NormalPosterior(AmortizedPosterior):
         return proper_tau and (self.mu is not None or self.mu_precision > 0)
 
     def marginal_of_mu(self, x: Array) -> Any:
-        n, mean, shape, rate, pull = (column.item() for column in self._terms(x))
-        if self.tau is not None:
-            return stats.norm(self._mu_given(self.tau, 0, n, mean, pull), (n * self.tau + self.mu_precision) ** -0.5)
-        if not self.mu_precision:
-            return stats.t(2 * shape - 1, mean, np.sqrt(rate / (shape - 0.5) / n))
-        reach = min(
-            9 * self.mu_precision**-0.5, np.sqrt(rate / n) * np.sqrt(np.expm1(min(40 / max(shape - 0.5, 0.1), 400)) * 2)
-        )
-
-        def log_density(mu: Array) -> Array:
-            return -self.mu_precision * (mu - self.mu_mean) ** 2 / 2 - shape * np.log1p(
-                n * (mu - mean) ** 2 / (2 * rate)
-            )
-
-        return ChebyshevDensity(
-            log_density, (min(mean, self.mu_mean) - reach, max(mean, self.mu_mean) + reach), log=True
-        )
+        """For the one row of `x`."""
+        model = self._model(x).take((0, 0))
+        if self.tau is None:
+            return mu_marginal(model)
+        return stats.norm(model.mu_given(self.tau, 0), model.precision_given(self.tau) ** -0.5)
 
     def marginal_of_tau(self, x: Array) -> Any:
-        n, mean, shape, rate, _ = (column.item() for column in self._terms(x))
-        if self.mu is not None:
-            return stats.gamma(shape, scale=1 / (rate + n * (self.mu - mean) ** 2 / 2))
-        if not self.mu_precision:
-            return stats.gamma(shape - 0.5, scale=1 / rate)
-        top = stats.gamma.isf(1e-15, shape, scale=1 / rate)
-        return ChebyshevDensity(
-            lambda tau: self._log_tau_density(np.log(tau * rate / shape), x)[0] - np.log(tau), (0, top), log=True
-        )
+        """For the one row of `x`."""
+        model = self._model(x).take((0, 0))
+        if self.mu is None:
+            return tau_marginal(model)
+        return stats.gamma(model.shape, scale=1 / model.rate_given(self.mu - model.mean))
 
     def check_proper(self, x: Array) -> None:
-        n, mean, shape, rate, _ = self._terms(x)
-        flat_mean = self.mu is None and not self.mu_precision
-        improper = (rate + (0 if self.mu is None else n * (self.mu - mean) ** 2) == 0) | (flat_mean & (shape <= 0.5))
-        if self.tau is None and improper.any():
+        if self.tau is not None:
+            return
+        model = self._model(x)
+        improper = model.rate_given(0 if self.mu is None else self.mu - model.mean) == 0
+        if self.mu is None and not self.mu_precision:
+            improper |= model.shape <= 0.5  # integrating out a flat μ takes a half from the shape
+        if improper.any():
             raise ValueError(
                 f"The posterior is improper in {name_rows(improper[:, 0])}: the data are one value, or have no spread. "
                 "Give tau a proper prior with tau_shape and tau_scale, or fix it with tau=."
             )
 
-    def _terms(self, x: Array) -> tuple[Array, Array, Array, Array, Array]:
-        """n, x̄, a, R and τ0 (μ0 − x̄), as columns."""
+    def _model(self, x: Array) -> NormalModel:
         n, mean, squares = x.T[..., None]
-        return (
-            n,
-            mean,
-            n / 2 + self.tau_shape,
-            squares / 2 + 1 / self.tau_scale,
-            self.mu_precision * (self.mu_mean - mean),
-        )
+        shape = n / 2 + self.tau_shape
+        rate = squares / 2 + 1 / self.tau_scale
+        return NormalModel(self.mu_mean, self.mu_precision, n, mean, shape, rate)
 
-    def _mu_given(self, tau: Any, normals: Any, n: Any, mean: Any, pull: Any) -> Any:
-        precision = n * tau + self.mu_precision
-        return mean + (pull / precision + normals / precision**0.5) if self.mu is None else self.mu + 0 * precision
+    def _first_deltas(self, x: Array, rng: np.random.Generator) -> Array:
+        """μ − x̄ at the start of each row's chains, flattened. By default it is scattered about the mode."""
+        model = self._model(x)
+        scatter = 3 * np.sqrt(model.rate / model.shape / model.n) * rng.standard_normal((len(x), self.n_chains))
+        if self.start is None:
+            return (model.best_delta(model.shape) + scatter).ravel()
+        return (self.start - model.mean).ravel()
+
+    def _gibbs_draws(self, x: Array, n_samples: int, rng: np.random.Generator) -> Array:
+        n_steps = math.ceil(n_samples / self.n_chains)
+        chains = self.chains(x, self.burn_in + n_steps, rng)[:, :, self.burn_in :]
+        draws = chains.transpose(0, 2, 1, 3).reshape(len(x), -1, 2)[:, :n_samples]
+        if self.mu is None and self.tau is None:
+            bimodal = self._model(x).has_two_modes()  # a chain may never cross between them
+            if bimodal.any():
+                draws[bimodal] = self._exact_draws(x[bimodal], rng.random((bimodal.sum(), n_samples, 2)))
+        return draws
 
     def _exact_draws(self, x: Array, u: Array) -> Array:
-        """Independent draws: τ from its marginal, then μ given τ."""
-        n, mean, shape, rate, pull = self._terms(x)
-        if self.tau is not None:
-            tau = np.full(u.shape[:2], self.tau, float)
-        elif self.mu is not None:
-            tau = gammaincinv(shape, u[..., 1]) / (rate + n * (self.mu - mean) ** 2 / 2)
-        else:
-            tau = np.exp(self._log_tau_panels(x).ppf(u[..., 1])) * shape / rate
-        return np.stack([self._mu_given(tau, ndtri(u[..., 0]), n, mean, pull), tau], axis=-1)
-
-    def _log_tau_density(self, t: Array, x: Array) -> Array:
-        """The unnormalised log density of t = log(τ R / a), with μ integrated out. Rows run down `t`."""
-        n, mean, shape, rate, pull = self._terms(x)
-        data_precision = n * np.exp(t) * shape / rate
-        conflict = pull * (self.mu_mean - mean) * data_precision / (data_precision + self.mu_precision)
-        return shape * (t - np.expm1(t)) - (np.log(data_precision + self.mu_precision) + conflict) / 2
-
-    def _log_tau_panels(self, x: Array) -> Panels:
-        n, mean, shape, rate, _ = self._terms(x)
-        tail = shape - (0 if self.mu_precision else 0.5)
-        lowest = -np.log1p(n * (self.mu_mean - mean) ** 2 / (2 * rate)) if self.mu_precision else 0
-        low, high = lowest - 9 / tail**0.5 - np.minimum(36 / tail, 300), np.log1p(9 / shape**0.5 + 36 / shape)
-        edges = np.linspace(low[:, 0], high[:, 0], 9, axis=1)
-        return fit_panels(
-            lambda t, rows: self._log_tau_density(t.T, x[rows]).T, *between(edges), tol=1e-11, max_panels=64
-        )
-
-    def _stationary_points(self, x: Array, power: int) -> Array:
-        """Where the density of δ, with the shape a − `power`, is level: `(n_rows, 3)`, repeated if only one."""
-        if not self.mu_precision or self.mu is not None or self.tau is not None:
-            return np.zeros((len(x), 3))
-        n, mean, shape, rate, _ = (column[:, 0] for column in self._terms(x))
-        gap, spread = self.mu_mean - mean, 2 * rate / n
-        # (δ − gap)(δ² + spread) + 2 (a − power) δ / τ0 = 0, through its companion matrix.
-        companion = np.tile(np.eye(3, k=-1), (len(x), 1, 1))
-        companion[:, 0] = np.column_stack(
-            [gap, -spread - 2 * np.maximum(shape - power, 0) / self.mu_precision, gap * spread]
-        )
-        roots = np.linalg.eigvals(companion)
-        real = np.take_along_axis(roots.real, np.abs(roots.imag).argmin(axis=1)[:, None], axis=1)
-        return np.where(roots.imag == 0, roots.real, real)
-
-    def _best_delta(self, x: Array, power: int) -> Array:
-        (n, mean, shape, rate, _), points = self._terms(x), self._stationary_points(x, power)
-        cost = self.mu_precision * (points + mean - self.mu_mean) ** 2 / 2 + xlogy(
-            np.maximum(shape - power, 0), rate + n * points**2 / 2
-        )
-        return points[np.arange(len(x)), cost.argmin(axis=1)]
-
-
-def _gibbs(
-    prior_precision: float, delta: Any, n: Any, rate: Any, pull: Any, normals: Any, gammas: Any
-) -> tuple[list[Any], list[Any]]:
-    """The steps of one chain on floats, or of many on arrays."""
-    deltas, taus, half_n = [], [], n / 2
-    for normal, gamma in zip(normals, gammas, strict=True):
-        tau = gamma / (rate + half_n * delta * delta)
-        precision = n * tau + prior_precision
-        delta = pull / precision + normal * precision**-0.5
-        deltas.append(delta)
-        taus.append(tau)
-    return deltas, taus
+        """Independent draws from uniforms `(n_rows, m, 2)`: τ from its marginal, then μ given τ."""
+        model = self._model(x)
+        if self.mu is not None:
+            tau = gammaincinv(model.shape, u[..., 1]) / model.rate_given(self.mu - model.mean)
+            return np.stack([np.full_like(tau, self.mu), tau], axis=-1)
+        tau = tau_quantiles(model, u[..., 1]) if self.tau is None else np.full(u.shape[:2], self.tau, float)
+        return np.stack([model.mu_given(tau, ndtri(u[..., 0])), tau], axis=-1)

@@ -1,4 +1,10 @@
-"""Climb from the best draws to the mode, for many densities at once and without gradients from them."""
+"""Climb from the best draws to the mode, for many densities at once and without gradients from them.
+
+    z ← z + t Σ ∇ log p(z)
+
+Σ is the covariance of the draws, so t = 1 is Newton's step for a normal density. The gradient comes from central
+differences, and each step takes the best of several t.
+"""
 
 from collections.abc import Callable
 
@@ -16,22 +22,29 @@ def find_mode(log_density: Callable[[Array], Array], draws: Array, limits: Array
     centred = draws - draws.mean(axis=1, keepdims=True)
     covariance = centred.mT @ centred / m
     sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))[:, None] + 1e-12
-    rows, shrink = np.arange(n), np.ones((n, 1, 1))
+    rows = np.arange(n)
+    shrink = np.ones((n, 1, 1))  # of the probes and the steps, each time that a row fails to climb
 
     heights = log_density(draws)
-    best, height = draws[rows, heights.argmax(axis=1)][:, None], heights.max(axis=1)
+    best = draws[rows, heights.argmax(axis=1)][:, None]
+    height = heights.max(axis=1)
     for _ in range(_N_STEPS):
         offsets = 0.05 * shrink * sd * np.eye(d)
         probes = np.clip(best + np.concatenate([offsets, -offsets], axis=1), -limits, limits)
         probed = log_density(probes)
-        up, down = np.split(np.where(probed > -np.inf, probed, height[:, None]), 2, axis=1)
+        finite = np.where(probed > -np.inf, probed, height[:, None])  # level beyond the support
+        up, down = np.split(finite, 2, axis=1)
         slope = (up - down)[:, None] / (0.1 * shrink * sd)
         # A coordinate that presses on its limit stays there, and the others move as if it were fixed.
         slope[(np.abs(best) >= limits) & (slope * best > 0)] = 0
-        # Newton's step for a normal density, and the same without correlations, which can slide along an edge.
-        steps = np.concatenate([_STEP_LENGTHS * (slope @ covariance), _STEP_LENGTHS * slope * sd**2], axis=1)
+
+        newton = _STEP_LENGTHS * (slope @ covariance)
+        uncorrelated = _STEP_LENGTHS * slope * sd**2  # these can slide along an edge
+        steps = np.concatenate([newton, uncorrelated], axis=1)
         trials = np.clip(best + shrink**2 * steps, -limits, limits)
-        points, heights = np.concatenate([probes, trials], axis=1), np.hstack([probed, log_density(trials)])
+
+        points = np.concatenate([probes, trials], axis=1)
+        heights = np.hstack([probed, log_density(trials)])
         gain = heights.max(axis=1) - height
         best[gain > 0, 0] = points[rows, heights.argmax(axis=1)][gain > 0]
         height = np.maximum(height, heights.max(axis=1))

@@ -28,14 +28,16 @@ def standardise(x: Array) -> tuple[Array, Array, Array]:
     mean = z.mean(axis=1)
     z -= mean[:, None]
     sd = np.maximum(np.sqrt(_mean_product(z, z)), _FLOOR)
-    return z.astype(np.float32) / sd.astype(np.float32)[:, None], x[:, 0] + unit * mean, unit * sd
+    standard = z.astype(np.float32) / sd.astype(np.float32)[:, None]
+    return standard, x[:, 0] + unit * mean, unit * sd
 
 
 def value_features(z: Array, times: Times, mean: Array, sd: Array) -> Features:
     """The marginal law and the autocorrelation."""
     ordered = np.sort(z, axis=1)
     median = (ordered[:, z.shape[1] // 2] + ordered[:, (z.shape[1] - 1) // 2]) / 2
-    centred, square = z - median[:, None], z * z
+    centred = z - median[:, None]
+    square = z * z
     spread = _row_mean(np.abs(centred)) + _FLOOR
     yield "mean", mean
     yield "median", mean + sd * median
@@ -48,7 +50,8 @@ def value_features(z: Array, times: Times, mean: Array, sd: Array) -> Features:
 
     # Like ranks, squashed values are not ruled by the largest jumps; unlike ranks, they need no argsort.
     squashed = np.arctan(centred / spread[:, None])
-    for name, values in (("variogram", z), ("robust_variogram", squashed - _row_mean(squashed)[:, None])):
+    squashed -= _row_mean(squashed)[:, None]
+    for name, values in ("variogram", z), ("robust_variogram", squashed):
         variance = _mean_product(values, values) + _FLOOR
         for lag in _LAGS:
             change = np.subtract(*times.windows(values, lag))
@@ -67,20 +70,22 @@ def _increment_sizes(z: Array, times: Times) -> Features:
     for lag in _LAGS[:-2]:
         earlier, later = times.windows(z, lag)
         size = np.abs(later - earlier)
-        for level, band in _band_means(np.sort(size, axis=1), _STEP_LEVELS if lag == 1 else _INCREMENT_LEVELS):
+        levels = _STEP_LEVELS if lag == 1 else _INCREMENT_LEVELS
+        for level, band in _band_means(np.sort(size, axis=1), levels):
             yield f"increments_{lag}_to_{level}", _safe_log(band)
         middle = later + earlier
         for power, weight in ((0.5, np.sqrt(size)), (1, size), (2, size * size)):
-            yield (
-                f"asymmetry_{lag}_{power}",
-                np.arcsinh(_mean_product(weight, middle) / (_row_mean(weight) + _FLOOR)),
-            )
+            weighted_middle = _mean_product(weight, middle) / (_row_mean(weight) + _FLOOR)
+            yield f"asymmetry_{lag}_{power}", np.arcsinh(weighted_middle)
 
 
 def _activity_by_level(z: Array, times: Times) -> Features:
     """A trawl is calm where few of its jumps are alive, which tells where its level without them lies."""
-    centred = z - np.partition(z, z.shape[1] // 2, axis=1)[:, [z.shape[1] // 2]]
-    squashed = np.arctan(centred / (_row_mean(np.abs(centred))[:, None] + _FLOOR))
+    half = z.shape[1] // 2
+    median = np.partition(z, half, axis=1)[:, [half]]
+    centred = z - median
+    spread = _row_mean(np.abs(centred))[:, None] + _FLOOR
+    squashed = np.arctan(centred / spread)
     square = squashed * squashed
     for lag in 1, 3, 8:
         size = np.abs(np.subtract(*times.windows(z, lag)))
@@ -97,10 +102,12 @@ def _excursions(z: Array, times: Times) -> Features:
     """How often, and to which side, the series leaves a level and comes back to it: a short-lived jump."""
     for lag in 1, 2, 4, 8, 16:
         before, middle, after = times.windows(z, lag, 3)
-        out, back = middle - before, middle - after
+        out = middle - before
+        back = middle - after
         unit = _row_mean(np.abs(out))[:, None] + _FLOOR
         miss = (out - back) * (2 / unit)
-        size = np.minimum(np.abs(out), np.abs(back)) * (out * back > 0) / (unit * (1 + miss * miss))
+        retraced = np.minimum(np.abs(out), np.abs(back)) * (out * back > 0)
+        size = retraced / (unit * (1 + miss * miss))  # less, the farther it ends from where it began
         for name, weight in ("size", size), ("root", np.sqrt(size)):
             yield f"increments_{lag}_excursion_{name}", _row_mean(weight)
             yield f"increments_{lag}_excursion_{name}_side", _mean_product(weight, np.sign(out))
@@ -108,19 +115,19 @@ def _excursions(z: Array, times: Times) -> Features:
 
 def _reversals(steps: Array) -> Features:
     """How soon a rise is undone by a fall of the same class of size, and a fall by a rise."""
-    size, length = np.abs(steps), fft.next_fast_len(steps.shape[1] + 2 * _REVERSAL_LAGS[-1], real=True)
+    n_steps = steps.shape[1]
+    length = fft.next_fast_len(n_steps + 2 * _REVERSAL_LAGS[-1], real=True)  # padded, so that no lag wraps around
+    size = np.abs(steps)
     size /= _row_mean(size)[:, None] + _FLOOR
     for name, low, high in ("small", 0.5, 2), ("medium", 2, 5), ("large", 5, 100):
         weight = np.sqrt(np.clip(size - low, 0, high - low))
-        rises, falls = (fft.rfft(weight * side, length) for side in (steps > 0, steps < 0))
-        overlap = (
-            fft.irfft(rises.conj() * falls, length) / (steps.shape[1] * (_mean_product(weight, weight) + 1e-3))[:, None]
-        )
+        rises = fft.rfft(weight * (steps > 0), length)
+        falls = fft.rfft(weight * (steps < 0), length)
+        total = n_steps * (_mean_product(weight, weight) + 1e-3)
+        overlap = fft.irfft(rises.conj() * falls, length) / total[:, None]  # the cross-correlation, by lag
         for first, last in pairwise(_REVERSAL_LAGS):
-            rise_first, fall_first = (
-                overlap[:, first:last].sum(axis=1),
-                overlap[:, length - last + 1 : length - first + 1].sum(axis=1),
-            )
+            rise_first = overlap[:, first:last].sum(axis=1)
+            fall_first = overlap[:, length - last + 1 : length - first + 1].sum(axis=1)
             yield f"increments_{name}_reversed_by_{last}", rise_first + fall_first
             yield f"increments_{name}_reversed_by_{last}_side", rise_first - fall_first
 

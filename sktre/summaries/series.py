@@ -8,8 +8,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from sktre._saving import Saved
+from sktre.data.messages import name_rows
+from sktre.data.rows import row_chunks
 from sktre.data.series import unpadded
-from sktre.data.validation import Array, Rows, as_rows, finite_rows, name_rows
+from sktre.data.validation import Array, Rows, as_rows, finite_rows
 from sktre.summaries.features import Features, increment_features, standardise, value_features
 from sktre.summaries.times import Times
 
@@ -59,13 +61,15 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
     def transform(self, x: Any) -> Array:
         """Features `(n, n_features)` of `x`: a table with one series per row, or a list of series."""
         series = _as_series(x)
-        if (short := np.array([len(row) < MIN_LENGTH and np.isfinite(row).all() for row in series])).any():
+        short = np.array([len(row) < MIN_LENGTH and np.isfinite(row).all() for row in series])
+        if short.any():
             raise ValueError(
                 f"A series needs at least {MIN_LENGTH} values, but x has fewer in {name_rows(short)}. "
                 "Each row is one series: pass a single series as [series]."
             )
         parts = [(rows, self._table(values, times)) for rows, values, times in _batches(series)]
-        features = np.full((len(series), parts[0][1].shape[1] if parts else len(self._names())), np.nan)
+        n_features = parts[0][1].shape[1] if parts else len(self._names())
+        features = np.full((len(series), n_features), np.nan)
         for rows, table in parts:
             features[rows] = table
         return features
@@ -75,7 +79,9 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
         return np.array(self._names(), dtype=object)
 
     def _names(self) -> list[str]:
-        return [name for name, _ in self._features(np.zeros((1, MIN_LENGTH)), Times(np.ones(MIN_LENGTH, bool)))]
+        any_series = np.zeros((1, MIN_LENGTH))
+        times = Times(np.ones(MIN_LENGTH, bool))
+        return [name for name, _ in self._features(any_series, times)]
 
     def _table(self, x: Array, times: Times) -> Array:
         return np.array([values for _, values in self._features(x, times)]).T
@@ -99,7 +105,8 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
 
 def _as_series(x: Any) -> Rows:
     series = as_rows(x, "x")
-    for shape in {row.shape for row in series} if isinstance(series, list) else {series.shape[1:]}:
+    shapes = {row.shape for row in series} if isinstance(series, list) else {series.shape[1:]}
+    for shape in shapes:
         if len(shape) != 1 or not shape[0]:
             raise ValueError(
                 f"Each row of x must be one series of numbers, but a row has shape {shape}. "
@@ -114,17 +121,18 @@ def _batches(series: Rows) -> Iterator[tuple[list[int], Array, Times]]:
     for number, (row, is_finite) in enumerate(zip(series, finite_rows(series), strict=True)):
         gaps = b""
         if not is_finite:
-            missing = np.isnan(row := unpadded(row))
+            row = unpadded(row)
+            missing = np.isnan(row)
             if np.isinf(row).any() or (~missing).sum() < MIN_LENGTH:
                 continue
             gaps = missing.tobytes() if missing.any() else b""
         groups.setdefault((len(row), gaps), []).append((number, row))
     for (length, gaps), members in groups.items():
-        times, size = Times(~np.frombuffer(gaps or bytes(length), bool)), max(1, _BATCH_VALUES // length)
-        for first in range(0, len(members), size):
-            numbers, rows = zip(*members[first : first + size], strict=True)
-            yield (
-                list(numbers),
-                np.array(rows) if times.is_complete else np.array(rows).compress(times.seen, axis=1),
-                times,
-            )
+        missing = np.frombuffer(gaps or bytes(length), bool)
+        times = Times(~missing)
+        for chunk in row_chunks(len(members), length, _BATCH_VALUES):
+            numbers, rows = zip(*members[chunk], strict=True)
+            values = np.array(rows)
+            if not times.is_complete:
+                values = values.compress(times.seen, axis=1)
+            yield list(numbers), values, times

@@ -9,15 +9,21 @@ class Times:
     """Which times of a series have a value. The arrays that its methods take hold those values only."""
 
     def __init__(self, seen: Array) -> None:
-        self.seen, self.column, self.is_complete = seen, seen.cumsum() - 1, bool(seen.all())
+        self.seen = seen
+        self.column = seen.cumsum() - 1  # of the latest value at each time
+        self.is_complete = bool(seen.all())
 
     def windows(self, z: Array, lag: int, count: int = 2) -> list[Array]:
         """`count` values `lag` apart, earliest first; or at the nearest lag for which the series has any."""
-        n, lag = len(self.seen), min(lag, len(self.seen) // count)
+        longest = len(self.seen) // count
+        lag = min(lag, longest)
         if self.is_complete:
             return _shifted(z, lag, count)
-        for near in sorted(range(1, min(2 * lag + 64, n // count + 1)), key=lambda other: abs(other - lag)):
-            if len(first := np.flatnonzero(np.all(_shifted(self.seen, near, count), axis=0))) > 1:
+        others = range(1, min(2 * lag + 64, longest + 1))
+        for near in sorted(others, key=lambda other: abs(other - lag)):
+            all_seen = np.all(_shifted(self.seen, near, count), axis=0)
+            first = np.flatnonzero(all_seen)
+            if len(first) > 1:
                 return [z.take(self.column[first + k * near], axis=1) for k in range(count)]
         return _shifted(z, 1, count)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from sktre.data.validation import Array, as_numbers, check_choice
-from sktre.trawl.family import POSITIVE, REAL, SCALE, Family, Glance
+from sktre.trawl.family import POSITIVE, REAL, SCALE, Family, RoughEstimates
 
 _ROUNDING = 1e-12
 
@@ -34,8 +34,8 @@ class Exponential(Autocorrelation):
         return np.exp(-self.rate * lags)
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
-        return {"lambda": stats.lognorm(1, scale=1 / glance.timescale)}
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
+        return {"lambda": stats.lognorm(1, scale=1 / rough.timescale)}
 
 
 @dataclass
@@ -51,8 +51,10 @@ class SupIG(Autocorrelation):
         return np.exp(-self.eta * stretch / (1 + np.sqrt(1 + stretch)))  # 1 − √(1 + s), without cancelling
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
-        return {"gamma": stats.lognorm(0.7, scale=(6 * glance.timescale) ** 0.5), "eta": stats.lognorm(1.1, scale=6)}
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
+        eta = 6
+        gamma = (eta * rough.timescale) ** 0.5  # the slope of ρ at zero is −η/γ²
+        return {"gamma": stats.lognorm(0.7, scale=gamma), "eta": stats.lognorm(1.1, scale=eta)}
 
 
 @dataclass
@@ -67,8 +69,8 @@ class SupGamma(Autocorrelation):
         return np.exp(-self.power * np.log1p(lags / self.delta))
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
-        return {"delta": stats.lognorm(1.3, scale=2 * glance.timescale), "H": stats.lognorm(1, scale=2)}
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
+        return {"delta": stats.lognorm(1.3, scale=2 * rough.timescale), "H": stats.lognorm(1, scale=2)}
 
 
 AUTOCORRELATIONS: dict[str, type[Autocorrelation]] = {"exponential": Exponential, "sup_ig": SupIG, "gamma": SupGamma}
@@ -89,8 +91,10 @@ def _family_of(function: Callable[..., Any]) -> type[Autocorrelation]:
     if any(argument.kind is argument.VAR_POSITIONAL for argument in arguments):
         raise TypeError("acf must name its parameters, as in `lambda lags, rate: np.exp(-rate * lags)`.")
 
+    required = [each.name for each in arguments if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
+
     class Own(Autocorrelation):
-        bounds: ClassVar = {a.name: REAL for a in arguments if a.default is a.empty and a.kind is not a.VAR_KEYWORD}
+        bounds: ClassVar = dict.fromkeys(required, REAL)
 
         def __init__(self, *parameters: float) -> None:
             self.parameters = parameters
@@ -104,4 +108,7 @@ def _family_of(function: Callable[..., Any]) -> type[Autocorrelation]:
 def is_trawl(rho: Array) -> bool:
     """Whether `rho`, at evenly spaced lags from zero, starts at 1 and is decreasing, convex and not negative."""
     falls = -np.diff(rho)
-    return bool(abs(rho[0] - 1) < 1e-9 and min(rho[-1], falls[-1]) > -_ROUNDING and (np.diff(falls) < _ROUNDING).all())
+    starts_at_one = abs(rho[0] - 1) < 1e-9
+    is_convex = (np.diff(falls) < _ROUNDING).all()
+    ends_well = min(rho[-1], falls[-1]) > -_ROUNDING  # for a convex ρ, the last value and the last fall settle the rest
+    return bool(starts_at_one and is_convex and ends_well)

@@ -9,8 +9,8 @@ REAL = (-float("inf"), float("inf"))
 SCALE = (1e-100, 1e100)  # applied only to the finished series
 
 
-class Glance(NamedTuple):
-    """What a first look at a series shows, in its own units."""
+class RoughEstimates(NamedTuple):
+    """Simple statistics of a series, in its own units, around which a default prior is put."""
 
     mean: float
     sd: float
@@ -24,6 +24,6 @@ class Family:
     bounds: ClassVar[dict[str, tuple[float, float]]]
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
         """Wide SciPy distributions around what the series shows, for as many parameters as have one."""
         return {}

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from sktre._random import Seed, entropy
+from sktre.data.messages import brief
 from sktre.data.series import unpadded
-from sktre.data.validation import Array, as_numbers, brief, check_count
+from sktre.data.validation import Array, as_numbers, check_count
 from sktre.estimators.calibrated import CalibratedRatio
 from sktre.estimators.telescoping import TelescopingRatioEstimator
 from sktre.parameters.prior import Prior
 from sktre.pipeline import Pipeline
 from sktre.summaries import SeriesSummary
 from sktre.trawl.autocorrelations import autocorrelation_family
-from sktre.trawl.family import Glance
+from sktre.trawl.family import RoughEstimates
 from sktre.trawl.marginals import marginal_family
 from sktre.trawl.simulator import TrawlSimulator
 
@@ -60,9 +61,11 @@ def fit_trawl(
     >>> print("{:.1f} {:.0f}".format(*model.describe(counts)["mean"]))
     0.3 12
     """
-    values, seed = _check_series(series), entropy(random_state)
+    values = _check_series(series)
+    seed = entropy(random_state)
     seen = values[~np.isnan(values)]
-    marginal = _suitable_marginal(seen) if isinstance(marginal, str) and marginal == "auto" else marginal
+    if isinstance(marginal, str) and marginal == "auto":
+        marginal = _suitable_marginal(seen)
     gaps = np.flatnonzero(np.isnan(values)).tolist() or None
     simulator = TrawlSimulator(
         acf, marginal, len(values), time_step=time_step, gaps=gaps, n_jobs=n_jobs, random_state=seed
@@ -70,23 +73,33 @@ def fit_trawl(
     simulator.check_settings()
     _check_support(marginal, seen)
 
-    glance, names = _glance(values, time_step), simulator.parameter_names
+    full_prior = _complete_prior(prior, simulator, _rough_estimates(values, time_step))
+    posterior = CalibratedRatio(TelescopingRatioEstimator(full_prior, random_state=seed))
+    steps = [("simulate", simulator), ("summarize", SeriesSummary(increments=increments)), ("posterior", posterior)]
+    theta = full_prior.sample(check_count(n_simulations, "n_simulations"), seed)
+    return Pipeline(steps).fit(theta)
+
+
+def _complete_prior(prior: Any, simulator: TrawlSimulator, rough: RoughEstimates) -> Prior:
+    """The user's distributions, and the families' defaults for the other parameters."""
     if isinstance(prior, Prior) and prior.joint is None:
         prior = dict(zip(prior.names, prior.marginals, strict=True))
     if not isinstance(prior, Mapping | None):
         raise TypeError(f"prior must be a dict of SciPy distributions by name. For {prior!r}, build a Pipeline.")
-    given = dict(prior or {})
-    laws = autocorrelation_family(acf).default_prior(glance) | marginal_family(marginal).default_prior(glance) | given
-    if sorted(laws) != sorted(names):
-        missing, extra = [name for name in names if name not in laws], [name for name in laws if name not in names]
+    laws = {
+        **autocorrelation_family(simulator.acf).default_prior(rough),
+        **marginal_family(simulator.marginal).default_prior(rough),
+        **(prior or {}),
+    }
+    names = simulator.parameter_names
+    missing = [name for name in names if name not in laws]
+    extra = [name for name in laws if name not in names]
+    if missing or extra:
         raise ValueError(
             f"The parameters are {brief(names)}. prior must give those without a default, {brief(missing)}, and no "
             f"others: {brief(extra)}. For an NIG with a default prior, use marginal='scale_free_nig'."
         )
-    full = Prior({name: laws[name] for name in names})
-    posterior = CalibratedRatio(TelescopingRatioEstimator(full, random_state=seed))
-    steps = [("simulate", simulator), ("summarize", SeriesSummary(increments=increments)), ("posterior", posterior)]
-    return Pipeline(steps).fit(full.sample(check_count(n_simulations, "n_simulations"), seed))
+    return Prior({name: laws[name] for name in names})
 
 
 def _check_series(series: Any) -> Array:
@@ -108,8 +121,12 @@ def _check_series(series: Any) -> Array:
     return values
 
 
+def _are_counts(values: Array) -> bool:
+    return bool((values == np.round(values)).all() and values.min() >= 0)
+
+
 def _suitable_marginal(values: Array) -> str:
-    if (values == np.round(values)).all() and values.min() >= 0:
+    if _are_counts(values):
         dispersion = values.var() / values.mean()
         if 0.5 < dispersion < 1e4:  # beyond that, whole numbers are rounded measurements
             return "poisson" if dispersion < 1.25 else "negative_binomial"
@@ -117,18 +134,19 @@ def _suitable_marginal(values: Array) -> str:
 
 
 def _check_support(marginal: Any, values: Array) -> None:
-    if marginal_family(marginal).is_count and ((values != np.round(values)).any() or values.min() < 0):
+    if marginal_family(marginal).is_count and not _are_counts(values):
         raise ValueError(f"marginal={marginal!r} needs counts, but the series holds other numbers. Leave it at 'auto'.")
     if marginal in ("gamma", "inverse_gaussian") and values.min() < 0:
         raise ValueError(f"marginal={marginal!r} is positive, but the series goes below zero. Leave it at 'auto'.")
 
 
-def _glance(values: Array, time_step: float) -> Glance:
+def _rough_estimates(values: Array, time_step: float) -> RoughEstimates:
     positions = np.flatnonzero(~np.isnan(values))
-    seen, spacing = values[positions], np.diff(positions)
+    seen = values[positions]
+    spacing = np.diff(positions)
     z = (seen - seen.mean()) / seen.std()
-    lag = int(np.bincount(spacing).argmax())
+    lag = int(np.bincount(spacing).argmax())  # 1, unless the gaps are regular
     correlation = 1 - np.mean(np.diff(z)[spacing == lag] ** 2) / 2
     steps = -lag / np.log(np.clip(correlation, 0.05, 1 - 1e-6))
     mean_range = seen.std() * np.clip(6 * np.sqrt(2 * steps / len(values)), 0.3, 1.5)
-    return Glance(float(seen.mean()), float(seen.std()), float(steps * time_step), float(mean_range))
+    return RoughEstimates(float(seen.mean()), float(seen.std()), float(steps * time_step), float(mean_range))

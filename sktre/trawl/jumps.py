@@ -1,5 +1,7 @@
 """The fast algorithm, linear in the length.
 
+    X = spanning slice + large jumps + stand-in jumps + Gaussian process
+
 The slice that spans the series is drawn exactly. The rest of the plane holds three independent parts:
 the marginal's large jumps, one by one; a few stand-ins with the third and fourth cumulants of its small
 jumps; and a Gaussian process with the mean and variance that are left.
@@ -10,6 +12,7 @@ import math
 import numpy as np
 from scipy import fft
 
+from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
 from sktre.trawl.marginals.base import NO_JUMPS, Cumulants, Jumps, Marginal
 from sktre.trawl.slices import slice_areas
@@ -37,7 +40,8 @@ def simulate_jumps(rho: Array, marginal: Marginal, rng: np.random.Generator) -> 
 
 def _count_process(marginal: Marginal, jumps: Jumps, edge: Array, interior: Array, rng: np.random.Generator) -> Array:
     """Slices that hold several jumps are drawn whole, so that the cost does not grow with the counts."""
-    n, crowded = len(edge) + 1, jumps.rate * interior > 2
+    n = len(edge) + 1
+    crowded = jumps.rate * interior > 2
     from_start = marginal.draw(edge, rng)
     changes = np.r_[from_start.sum(), -from_start]
     for lag in np.flatnonzero(crowded):
@@ -58,17 +62,23 @@ def _stand_ins(cumulants: Cumulants, max_rate: float) -> tuple[Jumps, float, flo
     rate = max(fourth / size**4, abs(third) / size**3)
     upward = (1 + third / (rate * size**3)) / 2
     jumps = Jumps(rate, lambda count, rng: np.copysign(size, upward - rng.random(count)))
-    return jumps, mean - third / size**2, max(variance - rate * size**2, 0)
+    mean_left = mean - third / size**2
+    variance_left = max(variance - rate * size**2, 0)
+    return jumps, mean_left, variance_left
 
 
 def _jump_process(jumps: Jumps, edge: Array, interior: Array, rng: np.random.Generator) -> Array:
     """The sum, at each time, of the jumps that are alive."""
     n = len(edge) + 1
-    old, new = _durations(jumps.rate, edge, rng), _durations(jumps.rate * (n - 1), interior, rng)
-    durations, changes = np.concatenate([old, new]), np.zeros(2 * n)
-    for first in range(0, len(durations), _JUMPS_AT_ONCE):
-        lasting = durations[first : first + _JUMPS_AT_ONCE]
-        n_old = min(max(len(old) - first, 0), len(lasting))
+    old = _durations(jumps.rate, edge, rng)  # alive at the first time
+    new = _durations(jumps.rate * (n - 1), interior, rng)
+    durations = np.concatenate([old, new])
+    if not len(durations):
+        return np.zeros(n)
+    changes = np.zeros(2 * n)
+    for chunk in row_chunks(len(durations), 1, _JUMPS_AT_ONCE):
+        lasting = durations[chunk]
+        n_old = len(old[chunk])
         births = np.concatenate([np.zeros(n_old, int), rng.integers(1, n, len(lasting) - n_old)])
         sizes = jumps.draw(len(births), rng).astype(float, copy=False)
         np.add.at(changes, births, sizes)

@@ -1,4 +1,9 @@
-"""The trawl simulator: settings and parameters are checked here, and the algorithms trust them."""
+"""The trawl simulator: settings and parameters are checked here, and the algorithms trust them.
+
+    X_t = L(A_t),   corr(X_t, X_(t+h)) = area(A_0 ∩ A_h) = ρ(h)
+
+A_t is a region of unit area, shifted by t. L gives disjoint regions independent values, and X_t the marginal's law.
+"""
 
 from itertools import cycle
 from numbers import Real
@@ -7,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from sktre._random import Seed
-from sktre.data.validation import Array, Rows, as_numbers, check_choice, check_count, check_size, name_rows
+from sktre.data.messages import name_rows
+from sktre.data.validation import Array, Rows, as_numbers, check_choice, check_count, check_size
 from sktre.simulation.simulator import BaseSimulator
 from sktre.trawl.autocorrelations import Autocorrelation, autocorrelation_family, is_trawl
 from sktre.trawl.jumps import simulate_jumps
@@ -105,18 +111,22 @@ class TrawlSimulator(BaseSimulator):
         theta = self._check_theta(theta_row)
         if len(theta) > 1:
             raise ValueError(f"marginal_law takes one row of theta; got {len(theta)}. Call it once per row.")
-        return self._models(theta)[0][1].law()
+        _, marginal = self._models(theta)[0]
+        return marginal.law()
 
     def _bounds(self) -> dict[str, tuple[float, float]]:
-        acf, marginal = autocorrelation_family(self.acf).bounds, marginal_family(self.marginal).bounds
+        acf = autocorrelation_family(self.acf).bounds
+        marginal = marginal_family(self.marginal).bounds
         if shared := sorted(acf.keys() & marginal.keys()):
             # A function's natural names, such as "rate", may be the marginal's too.
             acf = {f"acf_{name}" if name in shared else name: ends for name, ends in acf.items()}
         return acf | marginal
 
     def _models(self, theta: Array) -> list[tuple[Autocorrelation, Marginal]]:
-        acf, marginal = autocorrelation_family(self.acf), marginal_family(self.marginal)
-        return [(acf(*row[: len(acf.bounds)]), marginal(*row[len(acf.bounds) :])) for row in theta.tolist()]
+        acf = autocorrelation_family(self.acf)
+        marginal = marginal_family(self.marginal)
+        n_acf = len(acf.bounds)
+        return [(acf(*row[:n_acf]), marginal(*row[n_acf:])) for row in theta.tolist()]
 
     def _lengths(self) -> tuple[int, int]:
         """The shortest and the longest series."""

@@ -29,8 +29,10 @@ def simulate_slices(rho: Array, marginal: Marginal, rng: np.random.Generator) ->
     """One series with the autocorrelation `rho` at lags 0, ..., n − 1."""
     n = len(rho)
     edge, interior = slice_areas(rho)
-    from_start, to_end = marginal.draw(edge, rng), marginal.draw(edge, rng)
-    changes = np.concatenate([marginal.draw(rho[-1:], rng) + from_start.sum(), to_end[::-1] - from_start])
+    from_start = marginal.draw(edge, rng)
+    to_end = marginal.draw(edge, rng)
+    spanning = marginal.draw(rho[-1:], rng)
+    changes = np.concatenate([spanning + from_start.sum(), to_end[::-1] - from_start])
 
     # Slices that outlive this lag cover less of the trawl than float64 can add to 1.
     n_lags = min(n - 2, int(np.count_nonzero(rho > 1e-18)))

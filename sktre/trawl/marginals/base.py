@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from sktre.data.validation import Array
-from sktre.trawl.family import REAL, SCALE, Family, Glance
+from sktre.trawl.family import REAL, SCALE, Family, RoughEstimates
 
 Cumulants = tuple[float, float, float, float]
 
@@ -68,12 +68,14 @@ class Gaussian(Marginal):
         return self.mean + self.sd * series
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
-        return {"mean": stats.norm(glance.mean, glance.mean_range), "sd": stats.lognorm(0.35, scale=glance.sd)}
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
+        return {"mean": stats.norm(rough.mean, rough.mean_range), "sd": stats.lognorm(0.35, scale=rough.sd)}
 
 
-def shaped_prior(glance: Glance) -> dict[str, Any]:
-    return Gaussian.default_prior(glance) | {"tail": stats.uniform(0.03, 0.92), "skew": stats.uniform(-0.95, 1.9)}
+def shaped_prior(rough: RoughEstimates) -> dict[str, Any]:
+    """The default prior of a family with `SHAPED_BOUNDS`."""
+    shapes = {"tail": stats.uniform(0.03, 0.92), "skew": stats.uniform(-0.95, 1.9)}
+    return Gaussian.default_prior(rough) | shapes
 
 
 def positive(series: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from sktre.data.validation import Array
-from sktre.trawl.family import POSITIVE, Glance
+from sktre.trawl.family import POSITIVE, RoughEstimates
 from sktre.trawl.marginals.base import Cumulants, Jumps, Marginal
 
 
@@ -34,8 +34,8 @@ class Poisson(_Count):
         return Jumps(self.rate, lambda count, rng: np.ones(count)), (0, 0, 0, 0)
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
-        return {"rate": stats.lognorm(min(glance.mean_range / glance.mean, 1), scale=glance.mean)}
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
+        return {"rate": stats.lognorm(min(rough.mean_range / rough.mean, 1), scale=rough.mean)}
 
 
 @dataclass
@@ -50,13 +50,16 @@ class NegativeBinomial(_Count):
         return stats.nbinom(self.size, self.p)
 
     def draw(self, area: Array, rng: np.random.Generator) -> Array:
-        return rng.poisson(rng.standard_gamma(self.size * area) * (1 / self.p - 1)).astype(float)
+        intensity = rng.standard_gamma(self.size * area) * (1 / self.p - 1)
+        return rng.poisson(intensity).astype(float)
 
     def split(self, step_area: float) -> tuple[Jumps, Cumulants]:
-        return Jumps(-self.size * math.log(self.p), lambda count, rng: rng.logseries(1 - self.p, count)), (0, 0, 0, 0)
+        rate = -self.size * math.log(self.p)
+        jumps = Jumps(rate, lambda count, rng: rng.logseries(1 - self.p, count))
+        return jumps, (0, 0, 0, 0)
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
-        p = min(glance.mean / glance.sd**2, 0.8)
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
+        p = min(rough.mean / rough.sd**2, 0.8)
         chance = stats.loguniform(max(p / 5, 1e-6), min(5 * p, 0.98))
-        return {"size": stats.lognorm(0.9, scale=glance.mean * p / (1 - p)), "p": chance}
+        return {"size": stats.lognorm(0.9, scale=rough.mean * p / (1 - p)), "p": chance}

@@ -11,15 +11,18 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
+from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
-from sktre.trawl.family import POSITIVE, SCALE, Glance
+from sktre.trawl.family import POSITIVE, SCALE, RoughEstimates
 from sktre.trawl.marginals.base import FEWEST_JUMPS, SHAPED_BOUNDS, Cumulants, Jumps, Marginal, positive, shaped_prior
 
 
 def _split(shape: float, scales: tuple[float, ...], step_area: float) -> tuple[Jumps, Cumulants]:
     """Split a sum of gamma variables with one shape and signed `scales`."""
-    rate = max(min(max(6 * shape * step_area, 3), 16) / step_area, FEWEST_JUMPS)
-    decay, signed = rate / shape, np.array(scales)
+    jumps_per_step = min(max(6 * shape * step_area, 3), 16)
+    rate = max(jumps_per_step / step_area, FEWEST_JUMPS)
+    decay = rate / shape
+    signed = np.array(scales)
 
     def draw(count: int, rng: np.random.Generator) -> Array:
         sizes = np.exp(np.maximum(-decay * rng.random(count), -300)) * rng.standard_exponential(count)
@@ -49,9 +52,9 @@ class Gamma(Marginal):
         return self.scale * positive(series)
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
-        scale = glance.sd**2 / glance.mean
-        return {"shape": stats.lognorm(0.6, scale=glance.mean / scale), "scale": stats.lognorm(0.6, scale=scale)}
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
+        scale = rough.sd**2 / rough.mean
+        return {"shape": stats.lognorm(0.6, scale=rough.mean / scale), "scale": stats.lognorm(0.6, scale=scale)}
 
 
 class VarianceGamma(Marginal):
@@ -60,7 +63,8 @@ class VarianceGamma(Marginal):
     bounds: ClassVar = SHAPED_BOUNDS
 
     def __init__(self, mean: float, sd: float, tail: float, skew: float) -> None:
-        self.shape, self.skew = 1 / tail**2 - 1, skew
+        self.shape = 1 / tail**2 - 1
+        self.skew = skew
         self.scale = sd / math.sqrt(2 * self.shape * (1 + skew**2))
         self.location = mean - 2 * skew * self.shape * self.scale
 
@@ -90,7 +94,8 @@ class _GammaDifference(stats.rv_continuous):
         return (shape > 0) & (np.abs(skew) < 1)
 
     def _pdf(self, x: Array, shape: Array, skew: Array) -> Array:
-        product, size = 1 - skew**2, np.maximum(np.abs(x), 1e-100)
+        product = 1 - skew**2
+        size = np.maximum(np.abs(x), 1e-100)
         bessel = np.log(special.kve(shape - 0.5, size / product)) + (skew * x - size) / product
         log_pdf = (shape - 0.5) * np.log(size / 2) + bessel - special.gammaln(shape) - np.log(np.pi * product) / 2
         # The Bessel function overflows at large shapes, where the density is smooth enough to average.
@@ -102,13 +107,14 @@ class _GammaDifference(stats.rv_continuous):
 
     def _averaged(self, function: Any, x: Array, shape: Array, skew: Array) -> Any:
         """`function` of the larger gamma variable, averaged over 1,024 quantiles of the smaller."""
-        k, tilt = np.ravel(shape)[0], abs(np.ravel(skew)[0])
+        k = np.ravel(shape)[0]
+        tilt = abs(np.ravel(skew)[0])
         smaller = (1 - tilt) * special.gammaincinv(k, (np.arange(1024) + 0.5) / 1024)
         mirrored = np.where(skew >= 0, x, -x)
-        return (
-            sum(function(mirrored[..., None] + part, k, scale=1 + tilt).sum(axis=-1) for part in np.split(smaller, 16))
-            / 1024
-        )
+        total = 0
+        for chunk in row_chunks(len(smaller), 1, 64):
+            total += function(mirrored[..., None] + smaller[chunk], k, scale=1 + tilt).sum(axis=-1)
+        return total / len(smaller)
 
     def _rvs(self, shape: Array, skew: Array, size: Any = None, random_state: Any = None) -> Array:
         return _difference(shape, skew, size, random_state)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special, stats
 
 from sktre.data.validation import Array
-from sktre.trawl.family import MODERATE, POSITIVE, REAL, SCALE, Glance
+from sktre.trawl.family import MODERATE, POSITIVE, REAL, SCALE, RoughEstimates
 from sktre.trawl.marginals.base import FEWEST_JUMPS, SHAPED_BOUNDS, Cumulants, Jumps, Marginal, positive, shaped_prior
 
 
@@ -27,13 +27,16 @@ class _Clock:
         scale = self.delta * area
         w = rng.standard_normal(area.shape) ** 2 / np.maximum(2 * self.g * scale, 1e-100)
         ratio = 1 + w + np.sqrt(w * (w + 2))
-        return scale / self.g * np.where(rng.random(area.shape) * (1 + ratio) < 1, ratio, 1 / ratio)
+        takes_larger = rng.random(area.shape) * (1 + ratio) < 1
+        return scale / self.g * np.where(takes_larger, ratio, 1 / ratio)
 
     def split(self, step_area: float, fewest: int) -> tuple[Jumps, Cumulants]:
         # A step with little activity is stable, and a few jumps settle its shape. A busier one needs the jumps
         # down to where exp(−g²z/2) bites, until it is so nearly normal that four cumulants describe it.
-        delta, g = self.delta, self.g
-        rate = max(min(max(delta * g * step_area, fewest), 24) / step_area, FEWEST_JUMPS)
+        delta = self.delta
+        g = self.g
+        jumps_per_step = min(max(delta * g * step_area, fewest), 24)
+        rate = max(jumps_per_step / step_area, FEWEST_JUMPS)
         threshold = 2 / math.pi * (delta / rate) ** 2
 
         def draw(count: int, rng: np.random.Generator) -> Array:
@@ -51,7 +54,8 @@ class InverseGaussian(Marginal):
     bounds: ClassVar = {"mean": SCALE, "shape": SCALE}
 
     def __init__(self, mean: float, shape: float) -> None:
-        self.mean, self.shape = mean, shape
+        self.mean = mean
+        self.shape = shape
         root = math.sqrt(min(max(shape / mean, 1e-24), 1e24))
         self.clock = _Clock(root, root)
 
@@ -68,15 +72,18 @@ class InverseGaussian(Marginal):
         return self.mean * positive(series)
 
     @staticmethod
-    def default_prior(glance: Glance) -> dict[str, Any]:
-        mean = stats.lognorm(min(glance.mean_range / glance.mean, 1), scale=glance.mean)
-        return {"mean": mean, "shape": stats.lognorm(0.8, scale=glance.mean * (glance.mean / glance.sd) ** 2)}
+    def default_prior(rough: RoughEstimates) -> dict[str, Any]:
+        mean = stats.lognorm(min(rough.mean_range / rough.mean, 1), scale=rough.mean)
+        shape = stats.lognorm(0.8, scale=rough.mean * (rough.mean / rough.sd) ** 2)
+        return {"mean": mean, "shape": shape}
 
 
 class _NormalOnClock(Marginal):
     def __init__(self, mean: float, unit: float, beta: float, g: float, variance: float) -> None:
         """`unit` times an NIG of this `variance`, shifted to `mean`."""
-        self.unit, self.beta, self.alpha = unit, beta, math.hypot(g, beta)
+        self.unit = unit
+        self.beta = beta
+        self.alpha = math.hypot(g, beta)
         self.clock = _Clock(variance * g**3 / self.alpha**2, g)
         self.location = mean - unit * beta * self.clock.delta / g
 
@@ -88,9 +95,15 @@ class _NormalOnClock(Marginal):
         return self._on_clock(self.clock.draw(area, rng), rng)
 
     def split(self, step_area: float) -> tuple[Jumps, Cumulants]:
-        (ticks, (c1, c2, c3, c4)), b = self.clock.split(step_area, fewest=2), self.beta
+        ticks, (c1, c2, c3, c4) = self.clock.split(step_area, fewest=2)
         jumps = Jumps(ticks.rate, lambda count, rng: self._on_clock(ticks.draw(count, rng), rng))
-        return jumps, (b * c1, c1 + b**2 * c2, 3 * b * c2 + b**3 * c3, 3 * c2 + 6 * b**2 * c3 + b**4 * c4)
+        # The cumulants of βZ + √Z N(0, 1), from those of Z.
+        beta = self.beta
+        mean = beta * c1
+        variance = c1 + beta**2 * c2
+        third = 3 * beta * c2 + beta**3 * c3
+        fourth = 3 * c2 + 6 * beta**2 * c3 + beta**4 * c4
+        return jumps, (mean, variance, third, fourth)
 
     def finish(self, series: Array) -> Array:
         return self.location + self.unit * series
@@ -105,7 +118,7 @@ class NIG(_NormalOnClock):
     bounds: ClassVar = {"mu": REAL, "sigma": POSITIVE, "beta": MODERATE}
 
     def __init__(self, mu: float, sigma: float, beta: float) -> None:
-        super().__init__(mu, 1, beta, 1 + abs(beta) / 5, sigma**2)
+        super().__init__(mu, unit=1, beta=beta, g=1 + abs(beta) / 5, variance=sigma**2)
 
 
 class ScaleFreeNIG(_NormalOnClock):
@@ -115,6 +128,7 @@ class ScaleFreeNIG(_NormalOnClock):
 
     def __init__(self, mean: float, sd: float, tail: float, skew: float) -> None:
         g = math.sqrt((1 / tail**2 - 1) / (1 - skew**2))
-        super().__init__(mean, sd, g * skew / math.sqrt(1 - skew**2), g, 1)
+        beta = g * skew / math.sqrt(1 - skew**2)
+        super().__init__(mean, unit=sd, beta=beta, g=g, variance=1)
 
     default_prior = staticmethod(shaped_prior)
