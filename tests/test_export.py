@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from sktre import GibbsNormalSampler
 from sktre.diagnostics import convergence, to_arviz
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
@@ -38,3 +39,10 @@ def test_a_table_keeps_its_labels(make_table, names):
 def test_a_repeated_name_is_refused():
     with pytest.raises(ValueError, match="4 distinct names"):
         to_arviz(CHAINS, ["a", "a", "b", "c"])
+
+
+def test_a_posterior_is_drawn_from_under_its_names():
+    posterior = to_arviz(GibbsNormalSampler(tau=4).given([1, 2, 3, 6]), n_samples=5000).posterior
+    assert posterior["tau"].to_numpy().tolist() == [[4] * 5000]
+    assert float(posterior["mu"].mean()) == pytest.approx(3, abs=0.02)
+    assert float(posterior["mu"].std()) == pytest.approx(0.25, abs=0.02)

@@ -8,8 +8,9 @@ from known_posteriors import G
 from matplotlib import pyplot
 from matplotlib.transforms import Bbox
 from scipy import stats
+from sklearn.frozen import FrozenEstimator
 
-from sktre import GibbsNormalSampler, Prior, TelescopingRatioEstimator, plots
+from sktre import CalibratedRatio, GibbsNormalSampler, Prior, TelescopingRatioEstimator, plots
 
 NAMES = ["cost $ <b>", r"$\not{maths$"]
 
@@ -71,3 +72,48 @@ def test_gibbs_with_a_known_mean_is_drawn():
     display = plots.GibbsDisplay.from_estimator(GibbsNormalSampler(mu=0), [1, -1, 2])
     curve = display.ax_[1, 1].lines[0]
     assert curve.get_ydata() == pytest.approx(stats.gamma(1.5, scale=1 / 3).pdf(curve.get_xdata()))
+
+
+def test_a_posterior_is_plotted_as_its_estimator_is(fitted_g):
+    posterior = fitted_g.given(1.0)
+    for kind in plots.CornerDisplay, plots.ChebyshevDisplay:
+        displays = [kind.from_estimator(fitted_g, 1.0), kind.from_estimator(posterior), kind.from_posterior(posterior)]
+        if kind is plots.CornerDisplay:
+            displays.append(kind(posterior).plot())
+        first, *others = (np.ravel(display.ax_)[0].lines[0].get_xydata() for display in displays)
+        assert all(np.array_equal(first, other) for other in others)
+
+
+def test_a_fixed_parameter_is_a_line_at_its_value(fitted_pair):
+    x_obs = [3, 5, 7, 10, 12]
+    name = fitted_pair.parameter_names_[0]
+    value = fitted_pair.describe(x_obs).loc[name, "median"]
+    posterior = fitted_pair.given(x_obs, fixed={name: value})
+    axes = plots.CornerDisplay.from_posterior(posterior, n_samples=4000).ax_
+    assert list(axes[0, 0].lines[0].get_xdata()) == [value, value]
+    interval = axes[1, 0].lines[1]
+    free = posterior.describe().iloc[1]
+    assert list(interval.get_xdata()) == [value, value]
+    assert interval.get_ydata() == pytest.approx([free["5%"], free["95%"]], abs=0.15 * free["sd"])
+
+
+def test_a_series_is_drawn_from_its_posterior():
+    def simulate(theta, rng):
+        return rng.normal(theta[:, :1], theta[:, 1:] ** -0.5, (len(theta), 400))
+
+    posterior = GibbsNormalSampler().given(np.random.default_rng(0).normal(size=400))
+    for make in plots.SeriesDisplay.from_posterior, plots.SeriesDisplay.from_estimator:
+        median = make(posterior, simulate, max_lag=3).ax_[0].lines[0]
+        assert median.get_ydata() == pytest.approx([1, 0, 0, 0], abs=0.02)
+
+
+def test_coverage_before_calibration_is_that_of_the_wrapped_estimator(fitted_g):
+    theta, x = G.pairs(700, seed=1)
+    x = np.random.default_rng(0).normal(x, 0.7)
+    model = CalibratedRatio(FrozenEstimator(fitted_g)).fit(theta[200:], x[200:])
+    raw = plots.CoverageDisplay.from_estimator(fitted_g, theta[:200], x[:200], n_samples=50)
+    assert raw.uncalibrated is None
+    for each in model, model.given(1.0):
+        display = plots.CoverageDisplay.from_estimator(each, theta[:200], x[:200], n_samples=50)
+        assert np.array_equal(display.uncalibrated.credibility, raw.coverage.credibility)
+        assert display.coverage.w1 < raw.coverage.w1

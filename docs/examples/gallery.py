@@ -20,13 +20,14 @@ def decay(theta: np.ndarray, noise: float, seed: int) -> np.ndarray:
 def main(folder: str = "output") -> None:
     prior = Prior({"height": stats.lognorm(0.4, scale=2), "rate": stats.uniform(0.2, 2), "floor": stats.norm(0, 0.5)})
     theta = prior.sample(8000, random_state=0)
-    x, test = decay(theta, 0.3, seed=0), slice(7000, None)
+    x = decay(theta, 0.3, seed=0)
+    test = slice(7000, None)
     # Trained on too little noise, so that there is something to see.
     raw = TelescopingRatioEstimator(prior, random_state=0).fit(theta[:5000], decay(theta[:5000], 0.2, seed=1))
     model = CalibratedRatio(FrozenEstimator(raw)).fit(theta[5000:7000], x[5000:7000])
 
-    corner = plots.CornerDisplay.from_estimator(model, x[-1], truth=theta[-1], name="calibrated")
-    plots.CornerDisplay.from_estimator(raw, x[-1], name="before", ax=corner.ax_)
+    corner = plots.CornerDisplay.from_posterior(model.given(x[-1]), truth=theta[-1], name="calibrated")
+    plots.CornerDisplay.from_posterior(raw.given(x[-1]), name="before", ax=corner.ax_)
     displays = {
         "corner": corner,
         "coverage": plots.CoverageDisplay.from_estimator(model, theta[test], x[test], n_samples=200),

@@ -1,4 +1,4 @@
-"""Checks of whether a posterior can be trusted. They take any object that keeps the estimator contract."""
+"""Checks of whether a posterior can be trusted. They take a `Posterior`, or any object that keeps the contract."""
 
 from sktre.diagnostics.calibration import Coverage, RankTest, coverage, rank_test, ranks
 from sktre.diagnostics.checks import check

@@ -1,7 +1,9 @@
 """Coverage and ranks: where the true θ falls among the posterior's draws.
 
 If θ is drawn from the prior and x simulated from it, θ is one more draw from the exact posterior. So its
-rank among the draws is uniform, whether they are ordered by one parameter or by their density.
+rank among the draws is uniform, whether they are ordered by one parameter or by their density:
+
+    rank_j = P_q(θ'_j < θ_j | x)        credibility = P_q(q(θ' | x) > q(θ | x) | x)
 """
 
 from dataclasses import dataclass, field
@@ -9,18 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.special import softmax
 
 from sktre._progress import progress_bar
 from sktre._random import Seed, stream
 from sktre.data.rows import pick_rows
 from sktre.data.validation import Array, as_theta, check_count, check_size
-from sktre.diagnostics.subject import Subject
-from sktre.posterior.telescope import TelescopePosterior
+from sktre.diagnostics.factors import TIE, factor_credibility
+from sktre.diagnostics.held_out import HeldOut, held_out_for
 
 _LEVELS = np.arange(1, 100) / 100
-_TIE = 1e-4  # log densities this close are equal, as they are for one discrete value
-_CANDIDATES = 256  # stratified, per factor and row
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,11 +65,9 @@ class Coverage:
         return float(self.standard_error.mean() * np.sqrt(2 / np.pi))
 
     def __repr__(self) -> str:
-        own = f"{self.name}: W1 {self.w1:.3f}, 90% regions cover {self.empirical[89]:.1%}"
-        lines = [f"{own} (an exact posterior would have W1 near {self.w1_noise:.3f})"]
-        return "\n".join(
-            lines + [f"  {f.name}: W1 {f.w1:.3f}, 90% regions cover {f.empirical[89]:.1%}" for f in self.factors]
-        )
+        lines = [f"{_summary(self)} (an exact posterior would have W1 near {self.w1_noise:.3f})"]
+        lines += [f"  {_summary(factor)}" for factor in self.factors]
+        return "\n".join(lines)
 
 
 class RankTest(NamedTuple):
@@ -82,12 +79,12 @@ class RankTest(NamedTuple):
     passed: bool
 
 
-class Survey(NamedTuple):
+class RankStatistics(NamedTuple):
     """What one pass over the posterior's draws shows, for each simulation."""
 
     ranks: Array
     credibility: Array
-    prior_level: Array  # the posterior's mean of each parameter's prior CDF
+    mean_cdf: Array  # the posterior's mean of each parameter's prior CDF
 
 
 def coverage(estimator: Any, theta: Any, x: Any = None, *, n_samples: int = 1000, random_state: Seed = 0) -> Coverage:
@@ -106,8 +103,7 @@ def coverage(estimator: Any, theta: Any, x: Any = None, *, n_samples: int = 1000
     >>> coverage(exact, np.hstack([mu, tau]), rng.normal(mu, tau**-0.5, (500, 10))).w1 < 0.03
     True
     """
-    subject, rng = Subject.of(estimator, theta, x), stream(random_state, "diagnostics")
-    return coverage_of(subject, survey(subject, n_samples, rng), rng)
+    return measure_coverage(held_out_for(estimator, theta, x), n_samples, random_state)
 
 
 def ranks(estimator: Any, theta: Any, x: Any = None, *, n_samples: int = 1000, random_state: Seed = 0) -> Array:
@@ -115,8 +111,8 @@ def ranks(estimator: Any, theta: Any, x: Any = None, *, n_samples: int = 1000, r
 
     They are uniform for an exact posterior, and show the bias that coverage can miss. Failed runs are dropped.
     """
-    subject = Subject.of(estimator, theta, x)
-    return survey(subject, n_samples, stream(random_state, "diagnostics"), with_density=False).ranks
+    held_out = held_out_for(estimator, theta, x)
+    return rank_statistics(held_out, n_samples, stream(random_state, "diagnostics"), with_density=False).ranks
 
 
 def rank_test(ranks: Any, alpha: float = 0.01) -> RankTest:
@@ -125,62 +121,57 @@ def rank_test(ranks: Any, alpha: float = 0.01) -> RankTest:
     n, d = ordered.shape
     if not 0 < alpha < 1 or ordered.min() < 0 or ordered.max() > 1:
         raise ValueError(f"ranks and alpha must lie between 0 and 1; got ranks up to {ordered.max()}, alpha={alpha}.")
-    distance = np.abs(ordered - (np.arange(n)[:, None] + 0.5) / n).max(axis=0) + 0.5 / n
+    uniform = (np.arange(n)[:, None] + 0.5) / n
+    distance = np.abs(ordered - uniform).max(axis=0) + 0.5 / n
     band = float(stats.kstwo.isf(alpha / d, n))
-    return RankTest(
-        distance, band, min(1.0, d * float(stats.kstwo.sf(distance.max(), n))), bool(distance.max() <= band)
-    )
+    pvalue = min(1.0, d * float(stats.kstwo.sf(distance.max(), n)))
+    return RankTest(distance, band, pvalue, passed=bool(distance.max() <= band))
 
 
-def survey(subject: Subject, n_samples: int, rng: np.random.Generator, with_density: bool = True) -> Survey:
+def measure_coverage(held_out: HeldOut, n_samples: int, random_state: Seed) -> Coverage:
+    rng = stream(random_state, "diagnostics")
+    credibility = rank_statistics(held_out, n_samples, rng).credibility
+    return coverage_with_factors(held_out, credibility, rng)
+
+
+def rank_statistics(
+    held_out: HeldOut, n_samples: int, rng: np.random.Generator, with_density: bool = True
+) -> RankStatistics:
+    """Without the density, which takes as long as the draws, the credibility is NaN."""
+    n, d = held_out.theta.shape
     n_samples = check_count(n_samples, "n_samples")
-    check_size(n_samples * len(subject.names), f"{n_samples:,} draws")
-    result = Survey(np.empty(subject.theta.shape), np.empty(len(subject.theta)), np.empty(subject.theta.shape))
-    with progress_bar("Checking", len(subject.theta), "simulations") as bar:
-        for rows, draws in subject.draws(n_samples, rng):
-            truth = subject.theta[rows, None]
+    check_size(n_samples * d, f"{n_samples:,} draws")
+    result = RankStatistics(ranks=np.empty((n, d)), credibility=np.full(n, np.nan), mean_cdf=np.empty((n, d)))
+    done = 0
+    with progress_bar("Checking", n, "simulations") as bar:
+        for draws, _ in held_out.posterior.draws(held_out.x, n_samples, rng):
+            rows = slice(done, done + len(draws))
+            truth = held_out.theta[rows, None]
             result.ranks[rows] = _rank(truth, draws, 0, rng)
-            result.prior_level[rows] = prior_levels(subject, draws[:, :100]).mean(axis=1)
+            result.mean_cdf[rows] = held_out.prior_cdf(draws[:, :100]).mean(axis=1)
             if with_density:
-                x = pick_rows(subject.x, rows)
-                depth = -subject.posterior.relative_log_prob(np.concatenate([truth, draws], axis=1), x)
-                result.credibility[rows] = _rank(depth[:, :1], depth[:, 1:], _TIE, rng)
+                points = np.concatenate([truth, draws], axis=1)
+                log_density = held_out.posterior.relative_log_prob(points, pick_rows(held_out.x, rows))
+                result.credibility[rows] = _rank(-log_density[:, :1], -log_density[:, 1:], TIE, rng)
+            done += len(draws)
             bar.update(len(draws))
     return result
 
 
-def prior_levels(subject: Subject, theta: Array) -> Array:
-    """The prior's CDF of each parameter, as far as the test simulations show it."""
-    ordered = subject.sorted_prior_draws
-    levels = (np.arange(len(ordered)) + 0.5) / len(ordered)
-    return np.stack([np.interp(theta[..., j], column, levels) for j, column in enumerate(ordered.T)], axis=-1)
-
-
-def coverage_of(subject: Subject, found: Survey, rng: np.random.Generator) -> Coverage:
-    names = subject.factor_names
-    by_factor = found.credibility[:, None] if len(names) == 1 else _factor_credibility(subject, rng)
-    return Coverage("joint", found.credibility, list(map(Coverage, names, by_factor.T)))
+def coverage_with_factors(held_out: HeldOut, credibility: Array, rng: np.random.Generator) -> Coverage:
+    """The joint coverage for `credibility`, with that of each factor."""
+    names = held_out.factor_names
+    columns = [credibility] if len(names) == 1 else list(factor_credibility(held_out, rng).T)
+    factors = [Coverage(name, column) for name, column in zip(names, columns, strict=True)]
+    return Coverage("joint", credibility, factors)
 
 
 def _rank(truth: Array, draws: Array, tie: float, rng: np.random.Generator) -> Array:
     """Ties are broken at random, which makes the rank exactly uniform for discrete values too."""
-    below, up_to = (draws < truth - tie).sum(axis=1), (draws <= truth + tie).sum(axis=1)
+    below = (draws < truth - tie).sum(axis=1)
+    up_to = (draws <= truth + tie).sum(axis=1)
     return (below + rng.random(below.shape) * (up_to - below + 1)) / (draws.shape[1] + 1)
 
 
-def _factor_credibility(subject: Subject, rng: np.random.Generator) -> Array:
-    """By weighted candidates, which need neither a normaliser nor more than one run of the network."""
-    posterior = subject.posterior
-    assert isinstance(posterior, TelescopePosterior)
-    transform = posterior.transform
-    result = np.empty((len(subject.theta), len(transform.blocks)))
-    for rows, encoding in posterior.encoded(subject.x, 32):
-        z, log_reference = transform.to_standard(subject.theta[rows, None])
-        for b, block in enumerate(transform.blocks):
-            pairs, points = posterior.telescope.contrast(block, encoding, z, _CANDIDATES * len(block), rng)
-            axes = [(transform.axes[j], points[..., j]) for j in block]
-            density = pairs.negative + sum(axis.to_standard(axis.from_standard(at))[1] for axis, at in axes)
-            excess = density - (pairs.positive[:, None] + log_reference[..., block].sum(axis=-1))
-            share = (excess > _TIE) + (np.abs(excess) <= _TIE) * rng.random((len(z), 1))
-            result[rows, b] = (softmax(pairs.negative + pairs.log_weight, axis=1) * share).sum(axis=1)
-    return result.clip(0, 1)
+def _summary(covered: Coverage) -> str:
+    return f"{covered.name}: W1 {covered.w1:.3f}, 90% regions cover {covered.empirical[89]:.1%}"

@@ -12,13 +12,14 @@ import pandas as pd
 from scipy import stats
 
 from sktre._random import Seed, stream
-from sktre.data.validation import Array, brief
-from sktre.diagnostics.calibration import Coverage, coverage_of, rank_test, survey
-from sktre.diagnostics.metrics import metrics_of
+from sktre.data.messages import brief
+from sktre.data.validation import Array
+from sktre.diagnostics.calibration import Coverage, coverage_with_factors, rank_statistics, rank_test
+from sktre.diagnostics.held_out import HeldOut
+from sktre.diagnostics.metrics import metrics_table
+from sktre.diagnostics.models import model_of, posterior_of
 from sktre.diagnostics.observation import observation_findings
 from sktre.diagnostics.report import Finding, Report
-from sktre.diagnostics.subject import Subject, model_of
-from sktre.model import Model
 from sktre.posterior.given import Posterior
 
 _LEVEL = 0.005
@@ -36,57 +37,69 @@ def check(
 
     About 1,000 are enough, and a `Pipeline` with a simulator makes them itself. Given `x_obs`, it also checks that
     the data look like the simulations, and that their posterior does not press against an edge of the prior. A
-    simulator is then run 500 more times, to see whether the fitted model reproduces the data.
+    simulator is then run 500 more times, to see whether the fitted model reproduces the data. A `Posterior` brings
+    its own `x_obs`.
     """
     model = model_of(estimator, theta)
+    given = posterior_of(estimator, x_obs) if isinstance(estimator, Posterior) else None
+    if given is not None:
+        x_obs = given.x_obs
     rng = stream(random_state, "diagnostics")
-    if x_obs is None and theta is None and model.simulator is None:
-        raise ValueError(
-            "theta and x are required, since the estimator is not a Pipeline that starts with a simulator."
-        )
-    return _report(model, theta, x, x_obs, None, n_samples, rng)
-
-
-def check_posterior(posterior: Posterior, theta: Any, x: Any) -> Report:
-    return _report(posterior.model, theta, x, posterior.x_obs, posterior, 500, stream(0, "diagnostics"))
-
-
-def _report(
-    model: Model, theta: Any, x: Any, x_obs: Any, posterior: Posterior | None, n_samples: int, rng: np.random.Generator
-) -> Report:
-    if theta is None and x is None and model.simulator is not None:
+    if theta is None and x is not None:
+        raise ValueError("x needs the theta that it was simulated at. Pass both, and observed data as x_obs.")
+    if theta is None and model.simulator is not None:
         theta = model.prior_draws(_FRESH_SIMULATIONS, rng)
-    subject = found = None
+    if theta is None and x_obs is None:
+        raise ValueError(
+            "theta and x are required, since the estimator is not a Pipeline with a simulator and a prior to draw from."
+        )
+
+    held_out = None
+    mean_cdf = None
     if theta is None:
         report = Report([Finding.not_assessed(name, _NO_SIMULATIONS) for name in ("coverage", "ranks", "information")])
     else:
-        subject = Subject.of_model(model, theta, x)
-        found = survey(subject, n_samples, rng)
-        covered = coverage_of(subject, found, rng)
-        metrics = _metrics_if_any(subject, rng)
+        held_out = HeldOut.read(model, theta, x, given)
+        statistics = rank_statistics(held_out, n_samples, rng)
+        mean_cdf = statistics.mean_cdf
+        covered = coverage_with_factors(held_out, statistics.credibility, rng)
+        metrics = _metrics_if_any(held_out, rng)
         findings = [
             _coverage_finding(covered),
-            _bias_finding(found.ranks, subject.names),
-            _information_finding(subject, metrics),
+            _bias_finding(statistics.ranks, held_out.names),
+            _information_finding(held_out, metrics),
         ]
-        report = Report(findings, covered, found.ranks, metrics)
+        report = Report(findings, covered, statistics.ranks, metrics, scope=_scope(held_out, given))
     if x_obs is None:
         return report
-    findings, unusual = observation_findings(model, x_obs, posterior, subject, found, rng)
+    findings, unusual = observation_findings(model, x_obs, given, held_out, mean_cdf, rng)
     return replace(report, findings=report.findings + findings, unusual_features=unusual)
 
 
-def _metrics_if_any(subject: Subject, rng: np.random.Generator) -> pd.DataFrame | None:
+def check_posterior(posterior: Posterior, theta: Any, x: Any) -> Report:
+    return check(posterior, theta, x)
+
+
+def _scope(held_out: HeldOut, given: Posterior | None) -> str:
+    """What the simulations test, where that is the posterior from which the user's is derived."""
+    conditions = []
+    if held_out.is_from_proposal:
+        conditions.append("under the distribution that the model was trained on, since theta follows that one")
+    if given is not None and given.fixed and held_out.posterior is not given.amortized:
+        conditions.append("with no parameter fixed")
+    if not conditions:
+        return ""
+    return f"Coverage, ranks and information are those of the posterior {', and '.join(conditions)}."
+
+
+def _metrics_if_any(held_out: HeldOut, rng: np.random.Generator) -> pd.DataFrame | None:
+    if getattr(held_out.posterior, "fixed", None) is not None:  # its ratio is still that of all the parameters
+        return None
     try:
-        subject.posterior.log_ratios(subject.theta[:1, None], subject.x[:1], False)
+        held_out.posterior.log_ratios(held_out.theta[:1, None], held_out.x[:1], False)
     except (ValueError, AttributeError, NotImplementedError):  # a flat prior has no ratio
         return None
-    return metrics_of(subject, rng)
-
-
-def _flawed(ranks: Array) -> Array:
-    test = rank_test(ranks, _LEVEL)
-    return test.distance > max(test.band, _HARMLESS)
+    return metrics_table(held_out, rng)
 
 
 def _coverage_finding(covered: Coverage) -> Finding:
@@ -114,9 +127,13 @@ def _coverage_finding(covered: Coverage) -> Finding:
 
 
 def _bias_finding(ranks: Array, names: list[str]) -> Finding:
+    test = rank_test(ranks, _LEVEL)
     faults = []
-    for name, column in zip(np.array(names, object)[_flawed(ranks)], ranks.T[_flawed(ranks)], strict=True):
-        shift, spread = column.mean() - 0.5, np.abs(column - 0.5).mean() - 0.25
+    for name, column, gap in zip(names, ranks.T, test.distance, strict=True):
+        if gap <= max(test.band, _HARMLESS):
+            continue
+        shift = column.mean() - 0.5
+        spread = np.abs(column - 0.5).mean() - 0.25
         if abs(shift) > abs(spread):
             faults.append(f"{name} is estimated too {'low' if shift > 0 else 'high'} (mean rank {column.mean():.2f})")
         else:
@@ -127,10 +144,11 @@ def _bias_finding(ranks: Array, names: list[str]) -> Finding:
     return Finding("ranks", False, "; ".join(faults) + ".", advice)
 
 
-def _information_finding(subject: Subject, metrics: pd.DataFrame | None) -> Finding:
+def _information_finding(held_out: HeldOut, metrics: pd.DataFrame | None) -> Finding:
     # Whatever its prior, a posterior that uses x prefers the θ that produced x to another one.
-    pairs = np.stack([subject.theta, np.roll(subject.theta, len(subject.theta) // 2, axis=0)], axis=1)
-    own, other = subject.posterior.relative_log_prob(pairs, subject.x).clip(min=-1e300).T
+    other_theta = np.roll(held_out.theta, len(held_out.theta) // 2, axis=0)
+    points = np.stack([held_out.theta, other_theta], axis=1)
+    own, other = held_out.posterior.relative_log_prob(points, held_out.x).clip(min=-1e300).T
     preference = np.clip(own - other, -5, 5)
     gain = None if metrics is None else metrics["S"].iloc[-1]
     measured = "" if gain is None else f" (S = {gain:.2f} nats)"

@@ -7,16 +7,21 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from sktre._random import Seed
 from sktre.data.validation import Array, as_numbers
+from sktre.posterior.given import Posterior
 
 
-def to_arviz(draws: Any, names: Sequence[str] | None = None) -> Any:
-    """Draws `(n_samples, d)` or chains `(n_chains, n_steps, d)` as the posterior group of an ArviZ object.
+def to_arviz(draws: Any, names: Sequence[str] | None = None, *, n_samples: int = 4000, random_state: Seed = 0) -> Any:
+    """A `Posterior`, draws `(n_samples, d)` or chains `(n_chains, n_steps, d)` as an ArviZ object's posterior group.
 
-    Pass the estimator's `parameter_names_` as `names`. A table's own labels are the default, and are matched to
-    `names` where they are the same words. ArviZ cannot hold every name: "draw" and "chain" become "draw_" and
-    "chain_", and "km/h" becomes "km_h".
+    A `Posterior` is drawn from `n_samples` times, and keeps its names. With an array, pass the estimator's
+    `parameter_names_` as `names`. A table's own labels are the default, and are matched to `names` where they are the
+    same words. ArviZ cannot hold every name: "draw" and "chain" become "draw_" and "chain_", and "km/h"
+    becomes "km_h".
     """
+    if isinstance(draws, Posterior):
+        draws = pd.DataFrame(draws.sample(n_samples, random_state), columns=draws.parameter_names)
     return _posterior_group(_chains_by_name(draws, names))
 
 

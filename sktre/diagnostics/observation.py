@@ -1,4 +1,4 @@
-"""Checks of the observation itself. Each statistic is judged by how often the test simulations exceed it."""
+"""Checks of the observation itself. Each statistic T is judged by P(T(x) ≥ T(x_obs)) among simulations."""
 
 import warnings
 from typing import Any
@@ -7,77 +7,97 @@ import numpy as np
 
 from sktre.data.messages import brief
 from sktre.data.validation import Array, finite_rows
-from sktre.diagnostics.calibration import Survey, prior_levels
+from sktre.diagnostics.edges import edge_finding
+from sktre.diagnostics.held_out import HeldOut
+from sktre.diagnostics.models import features_of
 from sktre.diagnostics.report import Finding
-from sktre.diagnostics.subject import Subject, features_of
 from sktre.features.scaling import ColumnScaler
 from sktre.model import BeyondSimulationsError, Model, UnusualObservationWarning
-from sktre.parameters.axes import ContinuousAxis
 from sktre.posterior.given import Posterior
 
 _RANGE_LEVEL = 0.002
 _RELATION_LEVEL = 0.01
 _FIT_LEVEL = 0.02  # in effect far lower, since the posterior was fitted to the observation
 _RIDGE = 1e-4
-_EDGE_LEVEL = 0.02
-_NEAR_EDGE = 0.15  # of the prior's mass
-
-
 _REPLICAS = 500
 _DRAWS = 2000
-_FEW_SIMULATIONS = 50  # between an edge and the far side of a posterior
 
 
 def observation_findings(
     model: Model,
     x_obs: Any,
-    posterior: Posterior | None,
-    subject: Subject | None,
-    found: Survey | None,
+    given: Posterior | None,
+    held_out: HeldOut | None,
+    mean_cdf: Array | None,
     rng: np.random.Generator,
 ) -> tuple[list[Finding], list[str]]:
-    """The findings "observation", "prior" and "fit", and the names of the unusual features."""
+    """The findings "observation", "prior" and "fit", and the names of the unusual features.
+
+    `given` is the posterior of `x_obs`, if the user holds one. `mean_cdf` is as in `RankStatistics`.
+    """
     observed, names = features_of(model, x_obs, "x_obs")
-    unusual = [] if subject is None else _unusual_features(subject, observed, names)
-    try:
-        with warnings.catch_warnings(record=True, action="always", category=UnusualObservationWarning) as caught:
-            plain = model.given(x_obs)
-    except BeyondSimulationsError:
-        message = "The data lie beyond every simulation, so they have no posterior."
-        message += f" Unusual features: {brief(unusual, 12)}." if unusual else ""
-        unassessed = [Finding.not_assessed(name, "there is no posterior.") for name in ("prior", "fit")]
-        return [Finding("observation", False, message, BeyondSimulationsError.REMEDY), *unassessed], unusual
-    posterior = posterior or plain
-    findings = [
-        _likeness_finding(unusual, is_outlier=any(each.category is UnusualObservationWarning for each in caught))
+    # What a user would be warned of becomes a finding.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UnusualObservationWarning)
+        try:
+            screened = model.given(x_obs)
+            posterior = given or screened
+            draws = posterior.sample(_DRAWS, rng)
+            is_beyond = bool(np.isnan(draws).any())
+        except BeyondSimulationsError:
+            is_beyond = True
+    is_outlier = False
+    for each in caught:
+        if each.category is UnusualObservationWarning:
+            is_outlier = True
+        else:
+            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+
+    unusual = [] if held_out is None else _unusual_features(held_out.x, observed, names)
+    if is_beyond:
+        return _findings_without_posterior(unusual), unusual
+
+    if held_out is None and not model.typical and not is_outlier:
+        likeness = Finding.not_assessed("observation", "it needs fresh simulations.")
+    else:
+        likeness = _likeness_finding(unusual, is_outlier)
+    if held_out is None or mean_cdf is None or held_out.is_from_proposal:
+        edge = Finding.not_assessed("prior", "it needs fresh simulations from this prior.")
+    else:
+        edge = edge_finding(posterior, draws, held_out, mean_cdf)
+    return [likeness, edge, _fit_finding(posterior, observed, names, rng)], unusual
+
+
+def _findings_without_posterior(unusual: list[str]) -> list[Finding]:
+    message = "The data lie beyond every simulation, so they have no posterior."
+    if unusual:
+        message += f" Unusual features: {brief(unusual, 12)}."
+    return [
+        Finding("observation", False, message, BeyondSimulationsError.REMEDY),
+        Finding.not_assessed("prior", "there is no posterior."),
+        Finding.not_assessed("fit", "there is no posterior."),
     ]
-    if subject is None or found is None:
-        findings.append(Finding.not_assessed("prior", "it needs fresh simulations."))
-    else:
-        findings.append(_edge_finding(model, subject, found, posterior.sample(_DRAWS, rng)))
-    if model.simulator is None or len(model.inferred) < len(model.names):
-        findings.append(Finding.not_assessed("fit", "it needs a Pipeline with a simulator, and all its parameters."))
-    else:
-        replicas = features_of(model, posterior.predictive(_REPLICAS, rng), "x")[0]
-        findings.append(_fit_finding(replicas, observed, names))
-    return findings, unusual
 
 
-def _unusual_features(subject: Subject, observed: Array, names: list[str]) -> list[str]:
+def _unusual_features(x: Any, observed: Array, names: list[str]) -> list[str]:
     """Those that are out of range, on their own or given all the others, worst first."""
-    simulated = np.asarray(subject.x, float).reshape(len(subject.x), -1)
+    simulated = np.asarray(x, float).reshape(len(x), -1)
     if simulated.shape[1] != observed.shape[1]:
         raise ValueError(f"x_obs has {observed.shape[1]} features, but a row of x has {simulated.shape[1]}.")
     # The observation is treated as one more simulation throughout, which keeps the test's level exact.
-    features = np.vstack([simulated, observed])
-    features = ColumnScaler.fit(features)(features)
+    features = _standardised(np.vstack([simulated, observed]))
+    alone = _excess(features, _RANGE_LEVEL)
+    given_others = _excess(_regression_residuals(features), _RELATION_LEVEL)
+    return _worst_first(np.maximum(alone, given_others), names)
+
+
+def _regression_residuals(features: Array) -> Array:
+    """In each column, up to a scale, the residual of its regression on the others, with the row left out."""
     left, singular, right = np.linalg.svd(features / np.sqrt(len(features)), full_matrices=False)
-    # Features times their inverse covariance: in each column, the residual of its regression on the others.
-    # Dividing by the row's slack makes that a regression which left the row out.
-    slack = 1 - left**2 @ (singular**2 / (singular**2 + _RIDGE))
-    residual = (left * (singular / (singular**2 + _RIDGE))) @ right / slack[:, None]
-    excess = np.maximum(_excess(features, _RANGE_LEVEL), _excess(residual, _RELATION_LEVEL))
-    return [names[j] for j in np.argsort(-excess) if excess[j] > 1]
+    variance = singular**2
+    leverage = left**2 @ (variance / (variance + _RIDGE))
+    times_precision = (left * (singular / (variance + _RIDGE))) @ right
+    return times_precision / (1 - leverage[:, None])
 
 
 def _likeness_finding(unusual: list[str], is_outlier: bool) -> Finding:
@@ -91,58 +111,37 @@ def _likeness_finding(unusual: list[str], is_outlier: bool) -> Finding:
     return Finding("observation", False, f"The data are unlike the simulations. {fault}", advice)
 
 
-def _fit_finding(simulated: Array, observed: Array, names: list[str]) -> Finding:
-    """Whether data `simulated` from the posterior reproduce each feature. A wide prior cannot hide a misfit here."""
-    features = np.vstack([simulated[finite_rows(simulated)], observed])
-    excess = _excess(ColumnScaler.fit(features)(features), _FIT_LEVEL)
-    if not (missed := [names[j] for j in np.argsort(-excess) if excess[j] > 1]):
+def _fit_finding(posterior: Posterior, observed: Array, names: list[str], rng: np.random.Generator) -> Finding:
+    """Whether data simulated from the posterior reproduce each feature. A wide prior cannot hide a misfit here."""
+    model = posterior.model
+    if model.simulator is None or len(model.inferred) < len(model.names):
+        return Finding.not_assessed("fit", "it needs a Pipeline with a simulator, and all its parameters.")
+    replicas, _ = features_of(model, posterior.predictive(_REPLICAS, rng), "x")
+    replicas = replicas[finite_rows(replicas)]
+    if not len(replicas):
+        return Finding.not_assessed("fit", "every run at the posterior's draws failed.")
+    features = _standardised(np.vstack([replicas, observed]))
+    missed = _worst_first(_excess(features, _FIT_LEVEL), names)
+    if not missed:
         return Finding("fit", True, "Data simulated from the posterior look like the observation.")
-    advice = "The simulator lacks something that the data have. See what with predictive_check."
+    advice = (
+        "If few simulations lie near the data, mend that first. Otherwise the prior or the simulator lacks something "
+        "that the data have: see what with predictive_check."
+    )
     return Finding("fit", False, f"The fitted model does not reproduce {brief(missed)}.", advice)
+
+
+def _standardised(features: Array) -> Array:
+    return ColumnScaler.fit(features)(features)
 
 
 def _excess(columns: Array, level: float) -> Array:
     """The last row's standard scores, over the largest score of a row that a share `level` of the others exceed."""
     scores = np.abs(columns) / (columns.std(axis=0) + 1e-300)
-    return scores[-1] / max(np.quantile(scores[:-1].max(axis=1), 1 - level, method="higher"), 3)
+    largest = scores[:-1].max(axis=1)
+    threshold = np.quantile(largest, 1 - level, method="higher")
+    return scores[-1] / max(threshold, 3)
 
 
-def _edge_finding(model: Model, subject: Subject, found: Survey, draws: Array) -> Finding:
-    """Pressing on an edge is noted. It fails if the posterior lies nearer to it than a true θ would explain."""
-    levels = prior_levels(subject, draws)
-    has_edges = _has_edges(model, subject)
-    n_simulations = model.typical[0].n_simulations if model.typical else np.inf
-    continuous = [j for j, column in enumerate(subject.prior_draws.T) if len(np.unique(column)) > len(column) / 2]
-    pressed: list[str] = []
-    thin: list[str] = []
-    is_any_rare = False
-    for j in continuous:
-        sides = {"lower": (levels[:, j], found.prior_level[:, j])}
-        sides["upper"] = (1 - levels[:, j], 1 - found.prior_level[:, j])
-        for side, (distance, usual) in sides.items():
-            is_rare = ((usual <= distance.mean()).sum() + 0.5) / len(usual) < _EDGE_LEVEL / (2 * len(continuous))
-            # A half-normal's sd is 0.76 of its mean: above that, the density is still rising at the edge.
-            piles_up = has_edges[j] and distance.std() > 0.75 * distance.mean()
-            is_thin = n_simulations * np.quantile(distance, 0.9) < _FEW_SIMULATIONS
-            if distance.mean() < _NEAR_EDGE and (is_rare or piles_up or is_thin):
-                place = f"the {side} {'edge' if has_edges[j] else 'tail'} of {subject.names[j]}"
-                (thin if is_thin else pressed).append(place)
-                is_any_rare |= is_rare
-    if thin:
-        message = f"Few simulations lie near the data, at {', '.join(thin + pressed)}."
-        advice = "Move or narrow the prior toward there, for example on a log scale, or simulate more."
-        return Finding("prior", not is_any_rare, message, advice)
-    if pressed:
-        message = f"The posterior presses against an edge of the prior, which may be too narrow: {', '.join(pressed)}."
-        advice = "Widen the prior there and fit again, unless that edge is a real limit."
-        return Finding("prior", not is_any_rare, message, advice)
-    return Finding("prior", True, "The posterior lies well inside the prior.")
-
-
-def _has_edges(model: Model, subject: Subject) -> list[bool]:
-    if not model.typical:
-        return [False] * len(subject.names)
-    transform = subject.posterior.coordinates(subject.x[:1])
-    return [
-        isinstance(transform.axes[k], ContinuousAxis) and transform.axes[k].bounded for k in np.argsort(transform.order)
-    ]
+def _worst_first(excess: Array, names: list[str]) -> list[str]:
+    return [names[j] for j in np.argsort(-excess) if excess[j] > 1]

@@ -10,6 +10,8 @@ import pandas as pd
 from sktre.data.validation import Array
 from sktre.diagnostics.calibration import Coverage
 
+_WIDTH = 100
+
 
 class Finding(NamedTuple):
     """One check. Advice on a check that passed is a caution."""
@@ -45,6 +47,8 @@ class Report:
     metrics : DataFrame, or None where the estimator has no log ratio
     unusual_features : list of str
         Those of the observation that are unlike the simulations, worst first.
+    scope : str
+        Says so where the simulations test the posterior before its prior was changed or a parameter was fixed.
     """
 
     findings: list[Finding]
@@ -52,6 +56,7 @@ class Report:
     ranks: Array | None = None
     metrics: pd.DataFrame | None = None
     unusual_features: list[str] = field(default_factory=list)
+    scope: str = ""
 
     @property
     def passed(self) -> bool:
@@ -67,24 +72,22 @@ class Report:
         return f"Passed: no fault found on {len(self.ranks):,} simulations."
 
     def __repr__(self) -> str:
-        lines = [self.verdict, ""]
+        lines = [self.verdict, *textwrap.wrap(self.scope, _WIDTH), ""]
         for finding in self.findings:
-            lines.append(
-                textwrap.fill(f"{finding.status:5} {finding.name}: {finding.message}", 100, subsequent_indent=6 * " ")
-            )
-            lines += textwrap.wrap(
-                finding.advice and f"Try: {finding.advice}", 100, initial_indent=6 * " ", subsequent_indent=11 * " "
-            )
-        return "\n".join(lines if self.metrics is None else [*lines, "", self.metrics.round(3).to_string()])
+            result = f"{finding.status:5} {finding.name}: {finding.message}"
+            lines += textwrap.wrap(result, _WIDTH, subsequent_indent=6 * " ")
+            if finding.advice:
+                advice = f"Try: {finding.advice}"
+                lines += textwrap.wrap(advice, _WIDTH, initial_indent=6 * " ", subsequent_indent=11 * " ")
+        if self.metrics is not None:
+            lines += ["", self.metrics.round(3).to_string()]
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        rows = [(f.status, f.name, f.message, f.advice) for f in self.findings]
-        findings = pd.DataFrame(rows, columns=["", "check", "result", "what to try"]).to_html(
-            index=False, justify="left"
-        )
+        heading = f"<p><b>{escape(self.verdict)}</b> {escape(self.scope)}</p>"
+        rows = [(finding.status, finding.name, finding.message, finding.advice) for finding in self.findings]
+        table = pd.DataFrame(rows, columns=["", "check", "result", "what to try"])
+        findings = table.to_html(index=False, justify="left").replace("<td>", '<td style="text-align: left">')
         metrics = "" if self.metrics is None else self.metrics.round(3).to_html()
-        findings = findings.replace("<td>", '<td style="text-align: left">')
         # The classes keep MathJax from reading a "$" in a name as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.verdict)}</b></p>{findings}{metrics}</div>'
-        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{findings}{metrics}</div>'

@@ -8,7 +8,8 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 
 from sktre._random import Seed, stream
-from sktre.data.validation import as_theta, check_count, column_names
+from sktre.data.tables import column_names
+from sktre.data.validation import as_theta, check_count
 
 _N_FOLDS = 5
 
@@ -29,13 +30,17 @@ def c2st(a: Any, b: Any, *, n_folds: int = _N_FOLDS, n_jobs: int | None = None, 
     """
     names = column_names(a)
     a = as_theta(a, name="a")
-    b, rng = as_theta(b, names, a.shape[1], name="b"), stream(random_state, "c2st")
-    if (n := min(len(a), len(b))) < 2 * _N_FOLDS or check_count(n_folds, "n_folds") > _N_FOLDS:
+    b = as_theta(b, names, a.shape[1], name="b")
+    rng = stream(random_state, "c2st")
+    n = min(len(a), len(b))
+    if n < 2 * _N_FOLDS or check_count(n_folds, "n_folds") > _N_FOLDS:
         raise ValueError(f"c2st needs ten rows of each sample, and has five folds; got {n} rows, n_folds={n_folds}.")
     both = np.vstack([rng.permutation(sample)[:n] for sample in (a, b)])
-    both = (both - a.mean(axis=0)) / np.where(np.ptp(a, axis=0) > 0, a.std(axis=0), 1)
+    scale = np.where(np.ptp(a, axis=0) > 0, a.std(axis=0), 1)
+    both = (both - a.mean(axis=0)) / scale
     both = both.clip(-1e15, 1e15).astype(np.float32)  # the protocol's precision, and twice as fast
     seed = int(rng.integers(2**31))
     classifier = MLPClassifier((10 * a.shape[1],) * 2, max_iter=10_000, random_state=seed)
     folds = list(islice(KFold(_N_FOLDS, shuffle=True, random_state=seed).split(both), n_folds))
-    return float(cross_val_score(classifier, both, np.repeat([0, 1], n), cv=folds, n_jobs=n_jobs).mean())
+    labels = np.repeat([0, 1], n)
+    return float(cross_val_score(classifier, both, labels, cv=folds, n_jobs=n_jobs).mean())

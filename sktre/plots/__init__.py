@@ -1,6 +1,6 @@
 """Plots, as scikit-learn Displays: `from_estimator` computes and draws, and `plot` draws again.
 
-To overlay several, pass the first one's `ax_` to the next as `ax`.
+Those of one data set also have `from_posterior`. To overlay several, pass the first one's `ax_` to the next as `ax`.
 """
 
 from sktre.plots.chebyshev import ChebyshevDisplay

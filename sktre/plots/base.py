@@ -31,7 +31,8 @@ class Display:
         if len(axes) != n_rows * n_columns:
             raise ValueError(f"ax must be one Axes, or {n_rows} × {n_columns} of them; got {len(axes)}.")
         axes = axes.reshape(n_rows, n_columns)
-        self.figure_, self.ax_ = axes[0, 0].figure, axes.item() if axes.size == 1 else axes.squeeze()
+        self.figure_ = axes[0, 0].figure
+        self.ax_ = axes.item() if axes.size == 1 else axes.squeeze()
         return axes
 
     def _wrapped_panels(self, ax: Any, titles: list[str], xlabel: str, ylabel: str) -> list[Any]:
@@ -42,7 +43,10 @@ class Display:
         axes = list(self._panels(ax, n_rows, n_columns, size).ravel())
         for i, (panel, title) in enumerate(zip(axes, titles, strict=False)):
             panel.set_title(title, parse_math=False, fontsize="medium")
-            panel.set(xlabel=xlabel if i + n_columns >= len(titles) else "", ylabel="" if i % n_columns else ylabel)
+            is_lowest = i + n_columns >= len(titles)
+            is_leftmost = i % n_columns == 0
+            panel.set_xlabel(xlabel if is_lowest else "")
+            panel.set_ylabel(ylabel if is_leftmost else "")
         for spare in axes[len(titles) :]:
             spare.set_axis_off()
         return axes[: len(titles)]
@@ -75,10 +79,13 @@ def curves_on(ax: Any) -> list[Any]:
 
 def legend(ax: Any, source: Any = None, **options: Any) -> None:
     """One entry per distinct label on `source`, by default `ax` itself."""
-    entries = {label: handle for handle, label in zip(*(source or ax).get_legend_handles_labels(), strict=True)}
-    if entries:
-        for text in ax.legend(entries.values(), entries.keys(), **{"fontsize": "small", **options}).get_texts():
-            text.set_parse_math(False)
+    handles, labels = (source or ax).get_legend_handles_labels()
+    entries = dict(zip(labels, handles, strict=True))
+    if not entries:
+        return
+    options.setdefault("fontsize", "small")
+    for text in ax.legend(entries.values(), entries.keys(), **options).get_texts():
+        text.set_parse_math(False)
 
 
 def as_label(name: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""The posterior's marginals and pairs."""
+"""The posterior's marginals q(θ_j | x) and pairs q(θ_i, θ_j | x), as smoothed histograms of its draws."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -8,19 +8,25 @@ from scipy.ndimage import gaussian_filter
 
 from sktre._random import Seed, stream
 from sktre.data.validation import Array, as_theta
-from sktre.diagnostics.subject import model_of, parameter_names
+from sktre.diagnostics.models import default_names, draws_of, model_of, posterior_of
+from sktre.model import Model
 from sktre.plots.base import Display, as_label, curves_on, legend, style
+from sktre.posterior.given import Posterior
 
 _BINS = 60
+_DRAWS = 20_000
 _PRIOR_DRAWS = 100_000
 
 
 class CornerDisplay(Display):
     """Each parameter's density beside its prior, and each pair's 50% and 90% highest-density regions.
 
+    A fixed parameter is a line at its value, and its pairs show the other's central 50% and 90% intervals.
+
     Parameters
     ----------
-    draws : array of shape (n, d)
+    draws : array of shape (n, d), or Posterior
+        A Posterior is drawn from, and brings its names, mode and prior.
     names : list of str, optional
     mode, truth : array of shape (d,), optional
     prior_draws : array of shape (m, d), optional
@@ -35,37 +41,69 @@ class CornerDisplay(Display):
         truth: Any = None,
         prior_draws: Any = None,
     ) -> None:
+        if isinstance(draws, Posterior):
+            posterior = draws
+            draws = posterior.sample(_DRAWS, random_state=0)
+            names = names or posterior.parameter_names
+            if mode is None:
+                mode = posterior.describe()["mode"].to_numpy()
+            if prior_draws is None:
+                prior_draws = _prior_draws(posterior.model, 0)
         self.draws = as_theta(draws, names)
-        self.names = list(names or parameter_names(None, self.draws.shape[1]))
-        self.mode, self.truth = (None if point is None else as_theta(point, self.names)[0] for point in (mode, truth))
+        self.names = list(names or default_names(self.draws.shape[1]))
+        self.mode = None if mode is None else as_theta(mode, self.names)[0]
+        self.truth = None if truth is None else as_theta(truth, self.names)[0]
         self.prior_draws = prior_draws
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
-        x_obs: Any,
+        x_obs: Any = None,
         *,
         truth: Any = None,
-        n_samples: int = 20_000,
+        n_samples: int = _DRAWS,
         name: str | None = None,
         ax: Any = None,
         random_state: Seed = 0,
     ) -> Self:
-        """Plot the posterior of `x_obs`, under `name` in the legend."""
-        draws = estimator.sample(x_obs, n_samples, random_state=random_state)
-        prior = model_of(estimator, draws).posterior.prior_draws(_PRIOR_DRAWS, stream(random_state, "plot"))
-        mode = estimator.describe(x_obs)["mode"].to_numpy()
+        """Plot the posterior of `x_obs`, under `name` in the legend. A `Posterior` needs no `x_obs`."""
+        draws = draws_of(estimator, x_obs, n_samples, random_state)
+        model = model_of(estimator, draws)
+        is_posterior = isinstance(estimator, Posterior)
+        table = posterior_of(estimator, x_obs).describe() if is_posterior else estimator.describe(x_obs)
         display = cls(
-            draws, names=parameter_names(estimator, draws.shape[1]), mode=mode, truth=truth, prior_draws=prior
+            draws,
+            names=model.parameter_names,
+            mode=table["mode"].to_numpy(),
+            truth=truth,
+            prior_draws=_prior_draws(model, random_state),
         )
         return display.plot(ax=ax, name=name)
 
+    @classmethod
+    def from_posterior(
+        cls,
+        posterior: Posterior,
+        *,
+        truth: Any = None,
+        n_samples: int = _DRAWS,
+        name: str | None = None,
+        ax: Any = None,
+        random_state: Seed = 0,
+    ) -> Self:
+        """Plot `posterior`, under `name` in the legend."""
+        return cls.from_estimator(
+            posterior, truth=truth, n_samples=n_samples, name=name, ax=ax, random_state=random_state
+        )
+
     def plot(self, ax: Any = None, *, name: str | None = None) -> Self:
         d = len(self.names)
-        axes = self._panels(ax, d, d, (4.5, 3.2) if d == 1 else (max(1.35, 5.5 / d),) * 2)
+        side = max(1.35, 5.5 / d)
+        axes = self._panels(ax, d, d, (4.5, 3.2) if d == 1 else (side, side))
         earlier = len(curves_on(axes[0, 0]))
-        look, edges = style(earlier), [_bin_edges(column) for column in self.draws.T]
+        look = style(earlier)
+        edges = [_bin_edges(column) for column in self.draws.T]
         limits = [self._limits(j, edges[j], axes[j, j] if earlier else None) for j in range(d)]
         for i, j in np.ndindex(d, d):
             if j > i:
@@ -79,22 +117,33 @@ class CornerDisplay(Display):
             axes[i, j].set_xlim(limits[j])
             self._label(axes[i, j], i, j)
         axes[0, 0].figure.align_labels(axes[np.tril_indices(d)])
-        legend(axes[0, -1], axes[0, 0], loc="upper right", fontsize="medium", frameon=False)
+        # The prior is drawn only for parameters that are free, so take the legend from one of those.
+        free = int(np.argmax(np.ptp(self.draws, axis=0) > 0))
+        legend(axes[0, -1], axes[free, free], loc="upper right", fontsize="medium", frameon=False)
         if d > 1:
             axes[0, -1].get_legend().set_title("contours: 50%, 90%")
             axes[0, -1].get_legend().set_in_layout(False)
         return self
 
     def _limits(self, j: int, edges: Array, earlier: Any) -> tuple[float, float]:
-        ends = [edges[0], edges[-1], *([] if earlier is None else earlier.get_xlim())]
+        ends = [edges[0], edges[-1]]
+        if earlier is not None:
+            ends += earlier.get_xlim()
         if self.truth is not None:
             ends += [self.truth[j] + side * 0.03 * np.ptp(ends) for side in (-1, 1)]
         return min(ends), max(ends)
 
     def _marginal(self, ax: Any, j: int, edges: Array, look: dict[str, Any], name: str, with_prior: bool) -> None:
-        if with_prior and self.prior_draws is not None:
-            ax.fill_between(*_density_curve(self.prior_draws[:, j], edges), color="0.85", linewidth=0, label="prior")
-        ax.plot(*_density_curve(self.draws[:, j], edges), **look, label=name, gid="curve")
+        if _is_constant(self.draws[:, j]):
+            value = self.draws[0, j]
+            ax.axvline(value, **look, label=name, gid="curve")
+            at_top = {"xy": (value, 0.95), "xycoords": ax.get_xaxis_transform(), "va": "top"}
+            ax.annotate(f" = {value:g}", **at_top, color=look["color"], fontsize="small")
+        else:
+            if with_prior and self.prior_draws is not None:
+                prior_curve = _density_curve(self.prior_draws[:, j], edges)
+                ax.fill_between(*prior_curve, color="0.85", linewidth=0, label="prior")
+            ax.plot(*_density_curve(self.draws[:, j], edges), **look, label=name, gid="curve")
         if self.mode is not None:
             ax.plot(self.mode[j], 0, "o", color=look["color"], markersize=5, clip_on=False, label="mode")
         if self.truth is not None:
@@ -108,25 +157,23 @@ class CornerDisplay(Display):
                 clip_on=False,
                 label="true value",
             )
-        ax.set_ylim(0, 1.08 * max(curve.get_ydata().max() for curve in curves_on(ax)))
+        heights = [curve.get_ydata().max() for curve in curves_on(ax) if not _is_constant(curve.get_xdata())]
+        ax.set_ylim(0, 1.08 * max(heights, default=1))
 
     def _pair(self, ax: Any, pair: list[int], edges: list[Array], look: dict[str, Any]) -> None:
-        across, up = (edges[j] for j in pair)
-        counts = np.histogramdd(self.draws[:, pair], [across, up])[0]
-        density = gaussian_filter(counts, [_smoothing(across), _smoothing(up)]).T
-        ordered = np.sort(density, axis=None)
-        levels = np.unique(ordered[np.searchsorted(ordered.cumsum() / ordered.sum(), [0.1, 0.5])] * (1 - 1e-9))
-        # The rim repeats the outer bins, so that a region reaches an edge that holds mass.
-        grid = (*(np.r_[e[0], (e[1:] + e[:-1]) / 2, e[-1]] for e in (across, up)), np.pad(density, 1, "edge"))
-        ax.contourf(*grid, [levels[-1], np.inf], colors=[look["color"]], alpha=0.25)
-        ax.contour(*grid, levels, colors=[look["color"]], linestyles=[look["linestyle"]], linewidths=1.1)
+        draws = self.draws[:, pair]
+        if any(map(_is_constant, draws.T)):
+            _draw_intervals(ax, draws, look)
+        else:
+            _draw_regions(ax, draws, edges[pair[0]], edges[pair[1]], look)
         if self.mode is not None:
             ax.plot(*self.mode[pair], "o", color=look["color"], markersize=4)
         if self.truth is not None:
             ax.plot(*self.truth[pair], "kx", markersize=7, markeredgewidth=1.5)
 
     def _label(self, ax: Any, i: int, j: int) -> None:
-        is_bottom, is_left = i == len(self.names) - 1, j == 0 < i
+        is_bottom = i == len(self.names) - 1
+        is_left = j == 0 and i > 0
         ax.locator_params(nbins=3)
         ax.tick_params(labelbottom=is_bottom, labelleft=is_left, left=i != j, labelsize="small")
         ax.tick_params(axis="x", labelrotation=45 if len(self.names) > 3 else 0)
@@ -138,11 +185,45 @@ class CornerDisplay(Display):
             ax.set_ylabel(self.names[i] if i else "density", parse_math=False)
 
 
+def _prior_draws(model: Model, random_state: Seed) -> Array | None:
+    return model.posterior.prior_draws(_PRIOR_DRAWS, stream(random_state, "plot"))
+
+
+def _is_constant(values: Any) -> bool:
+    return bool(np.ptp(values) == 0)
+
+
+def _draw_regions(ax: Any, draws: Array, across: Array, up: Array, look: dict[str, Any]) -> None:
+    """The 50% and 90% highest-density regions, on the bins with the edges `across` and `up`."""
+    counts, _ = np.histogramdd(draws, [across, up])
+    density = gaussian_filter(counts, [_smoothing(across), _smoothing(up)]).T
+    ordered = np.sort(density, axis=None)
+    mass_below = ordered.cumsum() / ordered.sum()
+    levels = np.unique(ordered[np.searchsorted(mass_below, [0.1, 0.5])] * (1 - 1e-9))
+    # The rim repeats the outer bins, so that a region reaches an edge that holds mass.
+    grid = (_centres_and_ends(across), _centres_and_ends(up), np.pad(density, 1, "edge"))
+    ax.contourf(*grid, [levels[-1], np.inf], colors=[look["color"]], alpha=0.25)
+    ax.contour(*grid, levels, colors=[look["color"]], linestyles=[look["linestyle"]], linewidths=1.1)
+
+
+def _draw_intervals(ax: Any, draws: Array, look: dict[str, Any]) -> None:
+    """Where one of a pair is constant, its regions are segments."""
+    ax.plot(
+        *np.quantile(draws, [0.25, 0.75], axis=0).T, color=look["color"], linewidth=7, alpha=0.35, solid_capstyle="butt"
+    )
+    ax.plot(*np.quantile(draws, [0.05, 0.95], axis=0).T, **look, linewidth=1.1)
+
+
+def _centres_and_ends(edges: Array) -> Array:
+    return np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]]
+
+
 def _bin_edges(draws: Array) -> Array:
     values = np.unique(draws)
     if len(values) < _BINS:  # discrete
         step = np.diff(values).min() if len(values) > 1 else max(abs(values[0]), 1) / 10
-        return np.linspace(values[0] - step / 2, values[-1] + step / 2, min(round(np.ptp(values) / step) + 2, _BINS))
+        n_edges = min(round(np.ptp(values) / step) + 2, _BINS)
+        return np.linspace(values[0] - step / 2, values[-1] + step / 2, n_edges)
     low, lowish, highish, high = np.quantile(draws, [0.0005, 0.05, 0.95, 0.9995])
     reach = 1.5 * (highish - lowish)
     return np.linspace(max(low, lowish - reach), min(high, highish + reach), _BINS + 1)
@@ -156,6 +237,5 @@ def _density_curve(draws: Array, edges: Array) -> tuple[Array, Array]:
     density = np.histogram(draws, edges)[0] / len(draws) / np.diff(edges)
     if not _smoothing(edges):
         return np.repeat(edges, 2), np.r_[0, np.repeat(density, 2), 0]
-    return np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]], np.pad(
-        gaussian_filter(density, _smoothing(edges)), 1, "edge"
-    )
+    smoothed = gaussian_filter(density, _smoothing(edges))
+    return _centres_and_ends(edges), np.pad(smoothed, 1, "edge")

@@ -1,16 +1,16 @@
-"""Nominal against actual coverage."""
+"""Nominal against actual coverage: the level α against P(θ lies in the highest-density region of mass α)."""
 
-import copy
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 from sktre._random import Seed
-from sktre.diagnostics.calibration import Coverage, coverage, rank_test
-from sktre.estimators.calibrated import CalibratedRatio
-from sktre.estimators.nesting import thawed
-from sktre.estimators.wrapper import Wrapper
-from sktre.pipeline import Pipeline
+from sktre.diagnostics.calibration import Coverage, measure_coverage, rank_test
+from sktre.diagnostics.held_out import HeldOut, held_out_for
+from sktre.diagnostics.models import model_of
 from sktre.plots.base import BAND, GUIDE, Display, as_label, curves_on, legend, style
+from sktre.posterior.amortized import AmortizedPosterior
+from sktre.posterior.given import Posterior
+from sktre.posterior.telescope import TelescopePosterior
 
 
 class CoverageDisplay(Display):
@@ -23,7 +23,8 @@ class CoverageDisplay(Display):
     """
 
     def __init__(self, coverage: Coverage, *, uncalibrated: Coverage | None = None) -> None:
-        self.coverage, self.uncalibrated = coverage, uncalibrated
+        self.coverage = coverage
+        self.uncalibrated = uncalibrated
 
     @classmethod
     def from_estimator(
@@ -38,16 +39,21 @@ class CoverageDisplay(Display):
         random_state: Seed = 0,
     ) -> Self:
         """Plot the coverage on fresh simulations: before and after, if the estimator is calibrated."""
-        measure, before = (
-            partial(coverage, theta=theta, x=x, n_samples=n_samples, random_state=random_state),
-            _uncalibrated(estimator),
-        )
-        return cls(measure(estimator), uncalibrated=None if before is None else measure(before)).plot(ax=ax, name=name)
+        after = measure_coverage(held_out_for(estimator, theta, x), n_samples, random_state)
+        before = None
+        model = model_of(estimator, theta)
+        if (raw := _without_calibration(model.amortized)) is not None:
+            uncalibrated = replace(model, amortized=raw)
+            if isinstance(estimator, Posterior):
+                held_out = held_out_for(uncalibrated.given(estimator.x_obs, fixed=estimator.fixed), theta, x)
+            else:
+                held_out = HeldOut.read(uncalibrated, theta, x)
+            before = measure_coverage(held_out, n_samples, random_state)
+        return cls(after, uncalibrated=before).plot(ax=ax, name=name)
 
     def plot(self, ax: Any = None, *, name: str | None = None) -> Self:
-        axes = self._wrapped_panels(
-            ax, [part.name for part in _parts(self.coverage)], "nominal coverage", "actual coverage"
-        )
+        titles = [part.name for part in _parts(self.coverage)]
+        axes = self._wrapped_panels(ax, titles, "nominal coverage", "actual coverage")
         curves = [(as_label(name) or "posterior", self.coverage)]
         if self.uncalibrated is not None:
             curves = [(as_label(name) or "calibrated", self.coverage), ("before", self.uncalibrated)]
@@ -68,15 +74,9 @@ def _parts(result: Coverage) -> list[Coverage]:
     return [result, *result.factors] if len(result.factors) > 1 else [result]
 
 
-def _uncalibrated(estimator: Any) -> Any:
-    """A view of the estimator without its calibration maps, or None if it has none."""
-    view = copy.copy(thawed(estimator))
-    if isinstance(view, CalibratedRatio):
-        view.maps_ = (None,) * len(view.maps_)
-        return view
-    if isinstance(view, Wrapper):
-        return _uncalibrated(view.estimator_)
-    if isinstance(view, Pipeline) and (last := _uncalibrated(view.steps[-1][1])) is not None:
-        view.steps = [*view.steps[:-1], (view.steps[-1][0], last)]
-        return view
-    return None
+def _without_calibration(posterior: AmortizedPosterior) -> AmortizedPosterior | None:
+    """The posterior without its calibration maps, or None if it has none."""
+    if not isinstance(posterior, TelescopePosterior) or not any(posterior.telescope.maps):
+        return None
+    no_maps = ((),) * len(posterior.blocks)
+    return replace(posterior, telescope=replace(posterior.telescope, maps=no_maps))

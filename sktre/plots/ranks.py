@@ -1,4 +1,4 @@
-"""The ranks' distribution against the uniform."""
+"""The ranks' distribution against the uniform: P(rank < u) − u."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -8,7 +8,7 @@ import numpy as np
 from sktre._random import Seed
 from sktre.data.validation import as_theta
 from sktre.diagnostics.calibration import rank_test, ranks
-from sktre.diagnostics.subject import parameter_names
+from sktre.diagnostics.models import default_names, model_of
 from sktre.plots.base import BAND, GUIDE, Display, as_label, curves_on, legend, style
 
 
@@ -25,7 +25,7 @@ class RankDisplay(Display):
 
     def __init__(self, ranks: Any, *, names: Sequence[str] | None = None) -> None:
         self.ranks = as_theta(ranks, names)
-        self.names = list(names or parameter_names(None, self.ranks.shape[1]))
+        self.names = list(names or default_names(self.ranks.shape[1]))
 
     @classmethod
     def from_estimator(
@@ -41,10 +41,12 @@ class RankDisplay(Display):
     ) -> Self:
         """Plot the ranks on fresh simulations."""
         found = ranks(estimator, theta, x, n_samples=n_samples, random_state=random_state)
-        return cls(found, names=parameter_names(estimator, found.shape[1])).plot(ax=ax, name=name)
+        names = model_of(estimator, theta).parameter_names
+        return cls(found, names=names).plot(ax=ax, name=name)
 
     def plot(self, ax: Any = None, *, name: str | None = None) -> Self:
-        axes, band = self._wrapped_panels(ax, self.names, "rank", "ECDF − uniform"), rank_test(self.ranks, 0.05).band
+        axes = self._wrapped_panels(ax, self.names, "rank", "ECDF − uniform")
+        band = rank_test(self.ranks, 0.05).band
         levels = np.linspace(0, 1, 201)
         for panel, column in zip(axes, np.sort(self.ranks.T), strict=True):
             if not curves_on(panel):

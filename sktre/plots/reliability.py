@@ -34,7 +34,8 @@ class ReliabilityDisplay(Display):
         random_state: Seed = 0,
     ) -> Self:
         """Plot the curves on fresh simulations."""
-        return cls(reliability(estimator, theta, x, n_bins=n_bins, random_state=random_state)).plot(ax=ax, name=name)
+        curves = reliability(estimator, theta, x, n_bins=n_bins, random_state=random_state)
+        return cls(curves).plot(ax=ax, name=name)
 
     def plot(self, ax: Any = None, *, name: str | None = None) -> Self:
         axes = self._wrapped_panels(ax, list(self.curves), "predicted probability", "share of true pairs")

@@ -31,7 +31,8 @@ class TrainingDisplay(Display):
 
     def plot(self, ax: Any = None) -> Self:
         ax = self._panels(ax, 1, 1, (5, 3.2))[0, 0]
-        train, valid = self.history["train_loss"], self.history["valid_loss"]
+        train = self.history["train_loss"]
+        valid = self.history["valid_loss"]
         rounds = np.arange(1, len(train) + 1)
         ax.plot(rounds, train, **style(1), label="training rows")
         ax.plot(rounds, valid, **style(0), label="held-out rows, averaged weights")
