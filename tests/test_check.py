@@ -173,3 +173,15 @@ def test_a_sliver_of_a_wide_prior_is_told_from_a_cut(low, high, truth, advice, h
         finding = diag.check(fitted, x_obs=x_obs, n_samples=20, random_state=seed).findings[4]
         assert advice in finding.advice
         assert harmful not in finding.advice.lower()
+
+
+def test_a_second_parameter_does_not_hide_the_sliver():
+    def scaled(theta, rng):
+        return theta[:, 1:] * saturation(theta[:, :1], rng)
+
+    prior = Prior({"k": stats.uniform(0.02, 400), "height": stats.uniform(0.5, 1)})
+    fitted = pipeline(telescope(prior), scaled).fit(prior.sample(1000, random_state=0))
+    x_obs = scaled(np.array([[2.0, 1.0]]), np.random.default_rng(0))[0]
+    finding = diag.check(fitted, x_obs=x_obs, n_samples=20).findings[4]
+    assert "narrow the prior toward the lower edge of k" in finding.advice
+    assert "Widen" not in finding.advice

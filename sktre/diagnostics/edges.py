@@ -109,14 +109,16 @@ def _lies_among_sparse_simulations(observed: Array, simulated: Array, distance: 
     data lie past them. The posterior cannot leave the prior, so a linear regression on x, of the simulations'
     order by `distance`, shows that.
     """
-    nearest = np.argsort(distance)[: _OUTERMOST + _NEIGHBOURS]
-    if len(nearest) < 3 * _OUTERMOST:
+    order = np.argsort(distance)
+    if len(order) < 3 * _OUTERMOST:
         return True
-    features = np.asarray(simulated[nearest], float).reshape(len(nearest), -1)
-    features = np.vstack([observed.reshape(1, -1), features])
+    features = np.asarray(simulated, float).reshape(len(order), -1)[order]
+    if _changes_most_at_the_edge(features):  # too few lie there to show a cut, so narrowing comes first
+        return True
+    features = np.vstack([observed.reshape(1, -1), features[: _OUTERMOST + _NEIGHBOURS]])
     features = ColumnScaler.fit(features)(features)
     # On a log scale the outermost simulations count for as much as all their neighbours.
-    log_rank = np.log(np.arange(1, len(nearest) + 1))
+    log_rank = np.log(np.arange(1, len(features)))
     regression = RidgeCV(_PENALTIES, scoring="neg_mean_squared_error", store_cv_results=True)
     regression.fit(features[1:], log_rank)
     predicted = regression.predict(features[:1])[0]
@@ -127,6 +129,24 @@ def _lies_among_sparse_simulations(observed: Array, simulated: Array, distance: 
     are_told_apart = stats.spearmanr(outermost, np.arange(_OUTERMOST)).statistic > _TOLD_APART
     is_far_past = predicted < outermost.mean() - _FAR_PAST * outermost.std()
     return bool(are_told_apart and not is_far_past)
+
+
+def _changes_most_at_the_edge(features: Array) -> bool:
+    """Whether x moves farther from the outermost rows to their neighbours than from those to all the rest.
+
+    The rows are in order from the edge. Means show this even where other parameters blur single simulations.
+    """
+    if len(features) < 2 * (_OUTERMOST + _NEIGHBOURS):
+        return False
+    features = ColumnScaler.fit(features)(features)
+    outermost, neighbours, rest = np.split(features, [_OUTERMOST, _OUTERMOST + _NEIGHBOURS])
+    return _squared_shift(outermost, neighbours) > _squared_shift(neighbours, rest)
+
+
+def _squared_shift(a: Array, b: Array) -> float:
+    """The squared distance between two groups' means, less what their sampling noise adds to it."""
+    noise = a.var(axis=0, ddof=1) / len(a) + b.var(axis=0, ddof=1) / len(b)
+    return float(((a.mean(axis=0) - b.mean(axis=0)) ** 2 - noise).sum())
 
 
 def _has_edges(model: Model, held_out: HeldOut) -> list[bool]:
