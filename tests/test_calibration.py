@@ -35,6 +35,26 @@ def test_calibration_does_no_harm(head, noise):
         assert np.isfinite(calibrated.log_prob([[-100, -400], [100, 400], test[0][0]], test[1][0])).all()
 
 
+@pytest.mark.parametrize("method", ["sigmoid", "beta", "isotonic"])
+def test_a_calibrated_model_is_left_exactly_as_it_is(fitted_g, method):
+    for seed in range(1, 4):
+        calibrated = CalibratedRatio(FrozenEstimator(fitted_g), method=method).fit(*G.pairs(1000, seed))
+        assert calibrated.maps_ == (None,)
+
+
+def test_a_thousand_rows_repair_a_width_that_is_a_sixth_off(fitted_g):
+    repaired = CalibratedRatio(FrozenEstimator(fitted_g)).fit(*Model(G.prior, noisy(0.62)).pairs(1000, seed=1))
+    exact_sd = (1 + 0.62**-2) ** -0.5
+    assert repaired.sample(0.0, 10_000, random_state=0).std() == pytest.approx(exact_sd, rel=0.07)
+
+
+def test_one_wild_row_widens_no_other_posterior(fitted_g):
+    theta, x = G.pairs(1000, seed=1)
+    x[theta.argmax()] = -40
+    calibrated = CalibratedRatio(FrozenEstimator(fitted_g)).fit(theta, x)
+    assert calibrated.sample(0.0, 10_000, random_state=0).std() == pytest.approx(0.2**0.5, rel=0.05)
+
+
 @pytest.mark.parametrize("cv", [2, KFold(2)])
 def test_folds_leave_all_rows_for_the_estimator(cv):
     theta, x = G.pairs(2000, seed=0)

@@ -17,7 +17,8 @@ from sktre.data.validation import Array, check_choice, finite_rows
 from sktre.estimators.nesting import fitted_model, is_warm, read_simulations, thawed
 from sktre.estimators.trained import MIN_SIMULATIONS
 from sktre.estimators.wrapper import Wrapper, clone_to_fit
-from sktre.factors.calibration import METHODS, LogitMap, Pairs, fit_map
+from sktre.factors.calibration import METHODS, Pairs, fit_map
+from sktre.factors.maps import LogitMap
 from sktre.features.reach import Reach
 from sktre.features.scaling import ColumnScaler
 from sktre.features.typical import TypicalSet

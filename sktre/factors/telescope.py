@@ -12,7 +12,8 @@ import numpy as np
 from sktre._saving import learned
 from sktre.data.validation import Array
 from sktre.factors.base import Conditional, Factors
-from sktre.factors.calibration import LogitMap, Pairs
+from sktre.factors.calibration import Pairs
+from sktre.factors.maps import LogitMap
 from sktre.parameters.transform import Transform
 
 

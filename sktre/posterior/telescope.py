@@ -18,7 +18,7 @@ from sktre._saving import Saved, learned
 from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
 from sktre.factors.base import Factors, NormalizedFactors
-from sktre.factors.calibration import LogitMap
+from sktre.factors.maps import LogitMap
 from sktre.factors.telescope import Telescope
 from sktre.parameters.check import looks_drawn_like
 from sktre.parameters.transform import Transform
