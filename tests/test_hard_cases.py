@@ -11,12 +11,14 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import FunctionTransformer
 
 from sktre import (
+    BeyondSimulationsError,
     CalibratedRatio,
     ChebyshevPosteriorSampler,
     FailedRunsWarning,
     Pipeline,
     Prior,
     TelescopingRatioEstimator,
+    UnusualObservationWarning,
     diagnostics,
 )
 
@@ -133,21 +135,27 @@ def test_ordinary_calls_of_any_size_are_rarely_warned_of(noise):
 
     estimator = TelescopingRatioEstimator(G.prior, random_state=0).fit(*simulate(2000, 0))
     theta, x = simulate(30_000, 1)
+    # A row beyond the simulations is so in every call that holds it, so it counts as one alarm, however often named.
+    with warnings.catch_warnings(action="ignore", category=UnusualObservationWarning):
+        is_beyond = np.isnan(estimator.log_ratio(theta, x))
+    theta = theta[~is_beyond]
+    x = x[~is_beyond]
     with warnings.catch_warnings(record=True, action="always") as caught:
-        for rows in [*range(150), *np.split(np.arange(30_000), 50), slice(None)]:
+        for rows in [*range(150), *np.array_split(np.arange(len(x)), 50), slice(None)]:
             estimator.log_ratio(theta[rows], x[rows])
-    assert len(caught) <= 2
+    assert is_beyond.sum() + len(caught) <= 2
 
 
 @pytest.mark.parametrize("make", [ESTIMATORS["telescope"], ESTIMATORS["RatioEstimator"], everything])
 def test_an_unusual_observation_is_named_once_and_harms_no_other(make):
     model = Model(Prior([stats.uniform()]), noisy(0.1))
     estimator = make(model.prior).fit(*model.pairs(3000, seed=0))
-    with pytest.warns(UserWarning, match=r"unlike the simulations in rows \[1, 2\]") as caught:
+    with pytest.warns(UnusualObservationWarning, match=r"unlike the simulations in rows \[1, 2\]") as caught:
         draws = estimator.sample_batch([0.5, 3, -1e300], 5000, random_state=0)
     assert len(caught) == 1
     assert caught[0].filename == __file__
-    assert 0 <= draws.min() < draws.max() <= 1
+    assert np.isnan(draws[1:]).all()
+    assert 0 <= draws[0].min() < draws[0].max() <= 1
     assert distance(draws[0], [stats.norm(0.5, 0.1)]) < 0.15
 
 
@@ -158,6 +166,19 @@ def test_an_observation_within_every_range_can_be_unusual(x_obs):
     estimator = TelescopingRatioEstimator([stats.uniform(0, 2 * np.pi)], random_state=0).fit(theta, x)
     with pytest.warns(UserWarning, match="unlike the simulations in row 0"):
         estimator.sample(x_obs)
+
+
+def test_a_column_that_disagrees_with_its_copy_is_unusual():
+    theta, x = G.pairs(2000, seed=0)
+    estimator = TelescopingRatioEstimator(G.prior, random_state=0).fit(theta, x * [1, 2])
+    with pytest.warns(UnusualObservationWarning, match="unlike the simulations in row 0"):
+        estimator.sample([0.5, 1.2])
+
+
+def test_shares_that_sum_to_one_are_not_unusual_just_past_their_largest():
+    model = Model(G.prior, lambda theta, rng: rng.dirichlet([3, 3, 3], len(theta)))
+    estimator = TelescopingRatioEstimator(G.prior, random_state=0).fit(*model.pairs(1000, seed=0))
+    assert np.isfinite(estimator.log_ratio(*model.pairs(5000, seed=1))).all()
 
 
 def test_repeated_rows_do_not_make_it_overconfident():
@@ -172,8 +193,11 @@ def test_a_frozen_estimator_keeps_its_checks_under_both_wrappers(fitted_g):
     stack = ChebyshevPosteriorSampler(CalibratedRatio(FrozenEstimator(fitted_g)))
     with pytest.raises(ValueError, match="not drawn from the prior"):
         stack.fit(2 * theta, x)
-    with pytest.warns(UserWarning, match="unlike the simulations"):
-        stack.fit(theta, x).sample(40.0)
+    stack.fit(theta, x)
+    with pytest.raises(BeyondSimulationsError, match="unlike the simulations"):
+        stack.sample(40.0)
+    with pytest.warns(UnusualObservationWarning, match="NaN in row 1"):
+        assert np.isnan(stack.predict([1.0, 40.0])).ravel().tolist() == [False, True]
 
 
 @pytest.mark.parametrize("seed", range(3))

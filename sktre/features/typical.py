@@ -1,10 +1,15 @@
 """Tell observations that are unlike the simulations, and those that lie beyond them all.
 
-Three scores look for a column out of range, a gap between the simulations, and a broken relation between
-columns. Each has a Pareto tail fitted to held-out simulations. That tail is heavier than most real ones,
-so the threshold that it gives for a call of any size is rarely passed by chance.
+Three scores look for a column out of range, a gap between the simulations, and a broken relation between columns.
+Each has a Pareto tail, fitted to held-out simulations by Hill's estimator:
+
+    P(score > t) = tail_share · (t / tail_start)^(−1 / tail_index)
+
+That tail is heavier than most real ones, so the threshold that it gives for a call of any size is rarely passed by
+chance.
 """
 
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,10 +24,18 @@ from sktre.features.scaling import ColumnScaler
 
 _FALSE_ALARMS = 1e-4  # per call and score
 _REFUSALS = 2e-5  # per row
-_N_CENTRES = 32
-_MAX_AXES = 48
+_LEAST_TAIL_INDEX = 0.05  # a score that looks bounded may still have a thin tail
+_HEADROOM = 1.1  # over the largest score met, since tied scores show no tail at all
 _RESOLUTION = 1e-3  # of a column's spread; smaller differences are rounding
-_RARE = 0.05
+_RARE = 0.05  # a column's top value that is more common than this is its limit, as 1 is an indicator's
+_CONSTANT_TOLERANCE = 3e-3  # lets a series' length, which summaries hold as its logarithm, be 1% off
+_CONSTANT_ALARMS = 0.005  # per call
+
+# These bound the time of a fit, and the size of what is saved.
+_MOST_ROWS = 20_000
+_MOST_OUTLINE_ROWS = 2000
+_MOST_AXES = 48
+_MOST_CENTRES = 32
 
 
 class Verdict(NamedTuple):
@@ -45,37 +58,35 @@ class Outline:
 
     @classmethod
     def fit(cls, features: Array) -> Self:
-        _, singular, axes = randomized_svd(
-            features, min(_MAX_AXES, features.shape[1], len(features) // 4), n_iter=2, random_state=0
-        )
-        spread = singular / np.sqrt(len(features))
-        axes, spread = axes[spread > _RESOLUTION].T, spread[spread > _RESOLUTION]
-        white = features @ axes / spread
-        centres = white[: min(_N_CENTRES, len(white) // 5)]
-        for _ in range(5):  # k-means
-            members = _squared_distances(white, centres).argmin(axis=1) == np.arange(len(centres))[:, None]
-            members = members[members.sum(axis=1) > 1]  # a centre is never one simulation itself
-            centres = members @ white / members.sum(axis=1, keepdims=True)
-        return cls(np.minimum(features.min(axis=0), -1), np.maximum(features.max(axis=0), 1), axes, spread, centres)
+        n, p = features.shape
+        _, singular_values, directions = randomized_svd(features, min(_MOST_AXES, p, n // 4), n_iter=2, random_state=0)
+        spread = singular_values / np.sqrt(n)
+        varies = spread > _RESOLUTION
+        axes = directions[varies].T
+        centres = _cluster_centres(features @ axes / spread[varies])
+        low = np.minimum(features.min(axis=0), -1)
+        high = np.maximum(features.max(axis=0), 1)
+        return cls(low, high, axes, spread[varies], centres)
 
     def excess(self, features: Array) -> Array:
         """Each value as a share of its column's range on that side."""
         return np.maximum(features / self.high, features / self.low)
 
     def scores(self, features: Array) -> Array:
+        """`(n, 3)`: the largest excess, the distance to the nearest centre, and that from the span of the axes."""
         along = features @ self.axes
-        gap = _squared_distances(along / self.spread, self.centres).min(axis=1)
-        off = ((features - along @ self.axes.T) ** 2).sum(axis=1)
-        return np.column_stack(
-            [self.excess(features).max(axis=1) + 0.01, np.sqrt(gap + 0.01), np.sqrt(off) + 10 * _RESOLUTION]
-        )
+        excess = self.excess(features).max(axis=1)
+        squared_gap = _squared_distances(along / self.spread, self.centres).min(axis=1)
+        squared_residual = ((features - along @ self.axes.T) ** 2).sum(axis=1)
+        # The offsets keep every score positive, as a Pareto tail needs.
+        return np.array([excess + 0.01, np.sqrt(squared_gap + 0.01), np.sqrt(squared_residual) + 0.01]).T
 
 
 @learned("typical_set")
 class TypicalSet:
-    """A `tail_share` of the simulations score above `tail_start`, and beyond it the share falls as a power.
+    """The outline of the simulations, and the tail and the `largest` value of each score.
 
-    Rare counts have no such tail. So a value from a column's `top` to one more step, `next_top`, counts as the top.
+    Rare counts have no Pareto tail. So a value up to `next_top`, one step past a column's `top`, may count as the top.
     """
 
     scaler: ColumnScaler
@@ -93,68 +104,106 @@ class TypicalSet:
     def fit(cls, x: Array, reach: Reach, scaler: ColumnScaler | None = None) -> Self:
         x = flat_rows(x)
         scaler = scaler or ColumnScaler.fit(x)
-        rows = stream(0, "typical").permutation(len(x))[:20_000]
-        shaping, held_out = np.split(rows, [min(max(len(rows) // 3, 5), 2000)])
-        outline = Outline.fit(scaler(x[shaping]))
-        chunks = [np.sort(held_out[part]) for part in row_chunks(len(held_out), x.shape[1])]
-        scores = np.sort(np.concatenate([outline.scores(scaler(x[chunk])) for chunk in chunks]), axis=0)
+        rows = stream(0, "typical").permutation(len(x))[:_MOST_ROWS]
+        n_outline_rows = np.clip(len(rows) // 3, 5, _MOST_OUTLINE_ROWS)
+        outline = Outline.fit(scaler(x[rows[:n_outline_rows]]))
+
+        held_out = _in_chunks(rows[n_outline_rows:], x.shape[1])
+        scores = np.sort(np.concatenate([outline.scores(scaler(x[chunk])) for chunk in held_out]), axis=0)
         k = int(np.sqrt(len(scores)))
-        hill = np.log(scores[-k:] / scores[-k - 1]).mean(axis=0)
-        return cls(
-            scaler,
-            outline,
-            len(x),
-            k / len(scores),
-            scores[-k - 1],
-            np.maximum(hill * (1 + 2 / np.sqrt(k)), 0.05),
-            scores[-1],
-            *_top_steps(x, [np.sort(rows[part]) for part in row_chunks(len(rows), x.shape[1])]),
-            reach,
-        )
+        tail_start = scores[-k - 1]
+        hill = np.log(scores[-k:] / tail_start).mean(axis=0)
+        tail_index = np.maximum(hill * (1 + 2 / np.sqrt(k)), _LEAST_TAIL_INDEX)  # two standard errors heavier
+
+        top, next_top = _top_steps(x, rows)
+        return cls(scaler, outline, len(x), k / len(scores), tail_start, tail_index, scores[-1], top, next_top, reach)
 
     def judge(self, x: Array) -> Verdict:
         """Whether a row is beyond the simulations does not depend on the others; whether it is unusual does."""
         x = flat_rows(x)
-        threshold = self._threshold(_FALSE_ALARMS / len(x))
-        farthest = self._threshold(_REFUSALS)[0]
-        verdict = Verdict(np.zeros(len(x), bool), np.zeros(len(x), bool), np.zeros(x.shape[1], bool))
-        for rows in row_chunks(*x.shape):
-            chunk = x[rows]
-            features = self.scaler(np.where((chunk > self.top) & (chunk <= self.next_top), self.top, chunk))
-            scores = self.outline.scores(features)
-            verdict.unusual[rows] = (scores > threshold).any(axis=1)
-            verdict.beyond[rows] = scores[:, 0] > farthest
-            if self.reach is not None:
-                verdict.beyond[rows] |= self.reach.is_exceeded(chunk)
-            if (flagged := verdict.unusual[rows] | verdict.beyond[rows]).any():
-                verdict.columns[:] |= (self.outline.excess(features[flagged]) > min(threshold[0], farthest)).any(axis=0)
-        if (constant := self.scaler.gain == 0).any():
-            self._judge_constants(x, constant, verdict)
-        return verdict
+        n, p = x.shape
+        limits = self._limits_for_one_row if n == 1 else self._limits(_FALSE_ALARMS / n)
+        unusual = np.zeros(n, bool)
+        beyond = np.zeros(n, bool)
+        columns = np.zeros(p, bool)
+        for rows in row_chunks(n, p):
+            unusual[rows], beyond[rows], at_fault = self._judge_scores(x[rows], limits)
+            columns |= at_fault
+        if len(self._constant_columns):
+            changed = self._changed_constants(x)
+            unusual |= changed.any(axis=1)
+            columns[self._constant_columns] |= changed.any(axis=0)
+        return Verdict(unusual, beyond, columns)
 
-    def _threshold(self, rate: float) -> Array:
+    def _judge_scores(self, x: Array, limits: Array) -> Verdict:
+        scores = self.outline.scores(self.scaler(x))
+        out_of_reach = np.zeros(len(x), bool) if self.reach is None else self.reach.is_exceeded(x)
+        suspect = (scores > limits).any(axis=1) | (scores[:, 0] > self._farthest) | out_of_reach
+        if not suspect.any():
+            return Verdict(suspect, suspect, np.zeros(x.shape[1], bool))
+
+        # Lowering a value to the top can break a relation between columns, so it may only ever lower a score.
+        lowered = self.scaler(np.where((x > self.top) & (x <= self.next_top), self.top, x))
+        scores = np.minimum(scores, self.outline.scores(lowered))
+        unusual = np.asarray((scores > limits).any(axis=1))
+        beyond = (scores[:, 0] > self._farthest) | out_of_reach
+        out_of_range = self.outline.excess(lowered[unusual | beyond]) > min(limits[0], self._farthest)
+        return Verdict(unusual, beyond, np.asarray(out_of_range.any(axis=0)))
+
+    def _changed_constants(self, x: Array) -> Array:
+        """Where the columns that never varied differ, unless so many rows could hold so many changes by chance."""
+        constants = self.scaler.anchor[self._constant_columns]
+        changed = np.abs(x[:, self._constant_columns] - constants) > _CONSTANT_TOLERANCE * np.abs(constants)
+        # Such columns may vary rarely. The root is halfway between their all doing so together, and each by itself.
+        trials = len(x) * np.sqrt(len(constants))
+        chance = (trials / (trials + self.n_simulations)) ** changed.any(axis=1).sum()
+        return changed & (chance < _CONSTANT_ALARMS)
+
+    def _limits(self, rate: float) -> Array:
         """The scores that a simulation exceeds with probability `rate`."""
-        growth = np.exp(np.minimum(self.tail_index * np.log(self.tail_share / rate), 100))
-        return np.maximum(self.tail_start * growth, 1.1 * self.largest)
+        log_growth = np.minimum(self.tail_index * np.log(self.tail_share / rate), 100)  # short of overflow
+        return np.maximum(self.tail_start * np.exp(log_growth), _HEADROOM * self.largest)
 
-    def _judge_constants(self, x: Array, constant: Array, verdict: Verdict) -> None:
-        anchor = self.scaler.anchor[constant]
-        differs = np.abs(x[:, constant] - anchor) > 3e-3 * np.abs(anchor)  # lets a length be 1% off
-        changed = differs.any(axis=1)
-        # A column that never varied may do so rarely, and a long call would meet that by chance.
-        chances = len(x) * constant.sum() ** 0.5
-        if (chances / (chances + self.n_simulations)) ** changed.sum() < 0.005:
-            verdict.unusual[:] |= changed
-            verdict.columns[constant] |= differs.any(axis=0)
+    @cached_property
+    def _limits_for_one_row(self) -> Array:
+        return self._limits(_FALSE_ALARMS)
+
+    @cached_property
+    def _farthest(self) -> float:
+        """The excess beyond which a row gets no answer."""
+        return float(self._limits(_REFUSALS)[0])
+
+    @cached_property
+    def _constant_columns(self) -> Array:
+        return np.flatnonzero(self.scaler.gain == 0)
 
 
-def _top_steps(x: Array, chunks: list[Array]) -> tuple[Array, Array]:
+def _cluster_centres(points: Array) -> Array:
+    """The means of the points nearest to each of the first few: one step of k-means. More steps find no more gaps."""
+    seeds = points[: min(_MOST_CENTRES, len(points) // 5)]
+    members = _squared_distances(points, seeds).argmin(axis=1) == np.arange(len(seeds))[:, None]
+    members = members[members.sum(axis=1) > 1]  # a centre is never one simulation itself
+    return members @ points / members.sum(axis=1, keepdims=True)
+
+
+def _top_steps(x: Array, rows: Array) -> tuple[Array, Array]:
     """Each column's largest value and, if that is rare, one as far above it as the next is below."""
-    top = np.max([x[rows].max(axis=0) for rows in chunks], axis=0).astype(float)
-    below = np.max([np.where(part < top, part, -np.inf).max(axis=0) for part in map(x.__getitem__, chunks)], axis=0)
-    is_rare = sum((x[rows] == top).sum(axis=0) for rows in chunks) < _RARE * sum(map(len, chunks))
+    chunks = _in_chunks(rows, x.shape[1])
+    top = np.max([x[chunk].max(axis=0) for chunk in chunks], axis=0).astype(float)
+    second = np.full(len(top), -np.inf)
+    n_at_top = np.zeros(len(top))
+    for chunk in chunks:
+        values = x[chunk]
+        second = np.maximum(second, np.where(values < top, values, -np.inf).max(axis=0))
+        n_at_top += (values == top).sum(axis=0)
     with np.errstate(over="ignore"):
-        return top, np.where(is_rare, top + 1.01 * (top - below), top)
+        next_top = top + 1.01 * (top - second)  # with room for rounding
+    return top, np.where(n_at_top < _RARE * len(rows), next_top, top)
+
+
+def _in_chunks(rows: Array, width: int) -> list[Array]:
+    """Each is sorted, since the rows may be read from a file."""
+    return [np.sort(rows[part]) for part in row_chunks(len(rows), width)]
 
 
 def _squared_distances(points: Array, centres: Array) -> Array:
