@@ -9,6 +9,7 @@ from math import comb
 from typing import Self
 
 import numpy as np
+from sklearn.covariance import ledoit_wolf
 from sklearn.preprocessing import PolynomialFeatures
 
 from sktre._saving import learned
@@ -68,11 +69,8 @@ class Projection:
 
 
 def _whitening(residuals: Array) -> Array:
-    """W with WᵀRW = I, after shrinking the correlations in R as far as they could be chance."""
-    n, p = residuals.shape
+    """W with WᵀRW = I, after Ledoit-Wolf shrinkage of the correlations in R."""
     sd = residuals.std(axis=0) + 1e-9
-    correlation = (residuals / sd).T @ (residuals / sd) / n
-    np.fill_diagonal(correlation, 0)
-    trust = max(0.0, 1 - p * (p - 1) / (n * (correlation**2).sum() + 1e-12))
-    variances, axes = np.linalg.eigh(np.eye(p) + trust * correlation)
+    correlation, _ = ledoit_wolf(residuals / sd, assume_centered=True)
+    variances, axes = np.linalg.eigh(correlation)
     return axes / np.sqrt(np.maximum(variances, 1e-9)) / sd[:, None]

@@ -1,7 +1,11 @@
 """Refuse θ that the prior cannot have produced: the posterior would be wrong, and look right.
 
-The tests compare ranks with those of the prior's own draws. Designs that are more even than random draws,
-such as Sobol points or a Latin hypercube, pass them all the more easily.
+θ's n rows and m of the prior's own draws are ranked together. Then, as in Neyman's smooth test,
+
+    misfit = |mean of h over θ − mean of h over the draws| / (sd(h) √(1/n + 1/m))
+
+for h a Legendre polynomial of one parameter's rank, or the product of two centred ranks. Designs that are more even
+than random draws, such as Sobol points or a Latin hypercube, pass all the more easily.
 """
 
 from typing import Any
@@ -9,11 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from sktre.data.validation import Array, finite_rows, name_rows
+from sktre.data.messages import name_rows
+from sktre.data.validation import Array, finite_rows
 from sktre.features.dependence import levels
 from sktre.parameters.prior import Prior, describe
 
-_MOST_ROWS = 20_000
+_MOST_ROWS = 20_000  # bounds the time
+_DEGREE = 4  # location, spread, skew and tails
 _LIMIT = 6.0  # standard errors; chance passes it about once in 10^8 tests
 _SWAP_LIMIT = 4.0  # enough where x fits the prior and θ does not
 _HINT = (
@@ -25,53 +31,78 @@ _HINT = (
 
 
 def check_drawn_from(prior: Prior, theta: Array, x: Any) -> None:
-    if (outside := prior.log_prob(theta) == -np.inf).any():
-        where = ""
-        for j, (name, marginal) in enumerate(zip(prior.names, prior.marginals, strict=False)):
-            if (bad := Prior([marginal]).log_prob(theta[:, j]) == -np.inf).any():
-                where = where or f": {name!r} is {theta[bad, j][0]:.15g}, but its prior is {describe(marginal)}"
-        raise ValueError(f"theta is outside the prior's support in {name_rows(outside)}{where}. {_HINT}")
-
-    draws = prior.sample(min(max(4 * len(theta), 2000), 2 * _MOST_ROWS), random_state=np.random.default_rng(0))
+    _check_support(prior, theta)
+    n_draws = int(np.clip(4 * len(theta), 2000, 2 * _MOST_ROWS))  # so many add little noise of their own
+    draws = prior.sample(n_draws, random_state=np.random.default_rng(0))
     misfit = _misfit(theta, draws)
-    first, second = np.unravel_index(misfit.argmax(), misfit.shape)
-    may_be_swapped = misfit.max() > _SWAP_LIMIT and getattr(x, "shape", None) == theta.shape and finite_rows(x).all()
-    if may_be_swapped and _misfit(x, draws).max() < min(misfit.max() - 2, _SWAP_LIMIT):
+    if _looks_swapped(theta, x, draws, misfit.max()):
         raise ValueError(f"theta was not drawn from the prior, but x could have been: are they swapped? {_HINT}")
     if misfit.max() > _LIMIT:
-        if first == second:
-            given, expected = (
-                np.array2string(np.quantile(v[:, first], [0.05, 0.5, 0.95]), precision=4) for v in (theta, draws)
-            )
-            fault = f"{prior.names[first]!r} has the 5%, 50% and 95% points {given}, and its prior {expected}"
-        else:
-            fault = f"the correlation of {prior.names[first]!r} and {prior.names[second]!r} is not the prior's"
-        raise ValueError(f"theta was not drawn from the prior: {fault}. {_HINT}")
+        raise ValueError(f"theta was not drawn from the prior: {_worst_fault(prior, theta, draws, misfit)}. {_HINT}")
 
 
 def looks_drawn_like(theta: Array, draws: Array) -> bool:
     return bool(_misfit(theta, draws).max() <= _LIMIT)
 
 
+def _check_support(prior: Prior, theta: Array) -> None:
+    outside = prior.log_prob(theta) == -np.inf
+    if not outside.any():
+        return
+    example = ""
+    for name, marginal, column in zip(prior.names, prior.marginals, theta.T, strict=False):
+        impossible = column[Prior([marginal]).log_prob(column) == -np.inf]
+        if len(impossible):
+            example = f": {name!r} is {impossible[0]:.15g}, but its prior is {describe(marginal)}"
+            break
+    raise ValueError(f"theta is outside the prior's support in {name_rows(outside)}{example}. {_HINT}")
+
+
+def _looks_swapped(theta: Array, x: Any, draws: Array, theta_misfit: float) -> bool:
+    """Whether x fits the prior, and better than θ does by two standard errors."""
+    if theta_misfit <= _SWAP_LIMIT or getattr(x, "shape", None) != theta.shape or not finite_rows(x).all():
+        return False
+    return bool(_misfit(x, draws).max() < min(theta_misfit - 2, _SWAP_LIMIT))
+
+
+def _worst_fault(prior: Prior, theta: Array, draws: Array, misfit: Array) -> str:
+    first, second = np.unravel_index(misfit.argmax(), misfit.shape)
+    if first != second:
+        return f"the correlation of {prior.names[first]!r} and {prior.names[second]!r} is not the prior's"
+
+    def points(rows: Array) -> str:
+        return np.array2string(np.quantile(rows[:, first], [0.05, 0.5, 0.95]), precision=4)
+
+    return f"{prior.names[first]!r} has the 5%, 50% and 95% points {points(theta)}, and its prior {points(draws)}"
+
+
 def _misfit(theta: Array, draws: Array) -> Array:
     """In standard errors, `(d, d)`: of each parameter's distribution on the diagonal, of each pair's off it."""
     theta = theta[:: 1 + len(theta) // _MOST_ROWS]
-    n, ranks = len(theta), levels(np.vstack([theta, draws])).astype(float)
+    n = len(theta)
+    ranks = levels(np.vstack([theta, draws])).astype(float)
     # Repeating a θ on purpose adds rows but no evidence against the prior.
     repeats = max(1, _count_distinct(draws[:n]) / _count_distinct(theta))
     noise = np.sqrt(repeats / n + 1 / len(draws))
 
-    moments = legvander(ranks, 4)[..., 1:]
-    gaps = np.abs(moments[:n].mean(axis=0) - moments[n:].mean(axis=0)) / (moments.std(axis=0) + 0.05)
-    given, expected = (
-        (part - part.mean(axis=0)).T @ (part - part.mean(axis=0)) / len(part) for part in (ranks[:n], ranks[n:])
-    )
-    misfit = np.abs(given - expected) / (np.sqrt((ranks**2).T @ ranks**2 / len(ranks)) + 0.02)
-    if gaps.max() > _LIMIT * noise:  # name the parameter itself rather than its pairs
-        misfit[:] = 0
-    np.fill_diagonal(misfit, gaps.max(axis=1))
-    return misfit / noise
+    # Each sd gets a little extra: the mean for a rare discrete value has a small sd, and is far from normal.
+    moments = legvander(ranks, _DEGREE)[..., 1:]
+    moment_gaps = np.abs(moments[:n].mean(axis=0) - moments[n:].mean(axis=0))
+    marginal = (moment_gaps / (moments.std(axis=0) + 0.05)).max(axis=1) / noise
+    if marginal.max() > _LIMIT:  # name the parameter itself rather than its pairs
+        return np.diag(marginal)
+
+    covariance_gaps = np.abs(_covariance(ranks[:n]) - _covariance(ranks[n:]))
+    product_sd = np.sqrt((ranks**2).T @ ranks**2 / len(ranks))
+    misfit = covariance_gaps / (product_sd + 0.02) / noise
+    np.fill_diagonal(misfit, marginal)
+    return misfit
+
+
+def _covariance(rows: Array) -> Array:
+    return np.atleast_2d(np.cov(rows, rowvar=False, bias=True))
 
 
 def _count_distinct(rows: Array) -> int:
+    """By a random projection, which is quicker than comparing whole rows."""
     return len(np.unique(levels(rows) @ np.random.default_rng(0).random(rows.shape[1])))

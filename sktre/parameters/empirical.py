@@ -1,4 +1,9 @@
-"""The axis of a parameter that is known only through draws: a few of their quantiles, or their counts."""
+"""The axis of a parameter that is known only through draws: a few of their quantiles, or their counts.
+
+    θ(z) = F̂⁻¹(R(z)),    F̂ the draws' CDF and R that of the reference, a uniform or a normal
+
+It is tabulated at about n^¼ knots, or is straight where a uniform, a normal or a log-normal fits the draws.
+"""
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -10,8 +15,8 @@ from sktre.parameters.support import bounds, gaps, point_masses
 
 _LARGEST = 1e100  # and 1 / this is the smallest range: cubes of them stay within float64
 _FEW_VALUES = 32  # as many as this, each drawn `_OFTEN` or more, are categories
-_OFTEN = 10
-_WIDEST_LATTICE = 2**20
+_OFTEN = 10  # a value as likely as that goes unseen with probability e⁻¹⁰
+_WIDEST_LATTICE = 2**20  # bounds the size of the table
 _MOSTLY_DISTINCT = 0.9  # whole numbers that tie so rarely are as good as continuous
 _SMOOTHING_SPAN = 40  # counts are averaged over 1 / this of the lattice on each side
 _RARELY_NEW = 0.02  # the share of draws that occur once, which is the chance of an unseen value (Good and Turing)

@@ -1,4 +1,9 @@
-"""The axis of a known distribution: a table of its quantiles, with more knots wherever it misses the density."""
+"""The axis of a known distribution: a table of its quantiles, with more knots wherever it misses the density.
+
+    θ(z) = F⁻¹(R(z)),    F the distribution's CDF and R that of the reference, a uniform or a normal
+
+A segment is halved while log f(θ) differs from log r(z) + log dz/dθ, the density that the table implies.
+"""
 
 from collections.abc import Callable
 
@@ -14,13 +19,11 @@ from sktre.parameters.marginals import ClassicMarginal, Marginal
 MAX_DISCRETE_VALUES = 2**20
 TABLE_REACH = 5.0  # in normal scores: fewer than one simulation in a million lies beyond
 
-_NORMAL_SEGMENTS = 200
-_UNIFORM_SEGMENTS = 256
+_SEGMENTS = 200  # enough for most smooth densities without any halving
 _TOLERANCE = 5e-3  # nats between the reference and the density, above which a segment is halved
 _MAX_HALVINGS = 20  # leaves a jump in the density, or a gap, about 1e-8 of the mass
-_MAX_KNOTS = 4096
-_CHECKED_AT = np.array([[0.1], [0.5], [0.9]])  # fractions of a segment
-_QUADRATURE_SEGMENTS = 2**16
+_MAX_KNOTS = 4096  # bounds the time for a density that is rough everywhere
+_QUADRATURE_SEGMENTS = 2**16  # many to each segment of the largest table
 _NEGLIGIBLE_MASS = 1e-10  # a table of discrete values grows until it lacks less than this
 _TOLERABLE_MASS = 1e-5  # and at its largest it may lack this
 
@@ -50,7 +53,7 @@ def log_prior_over_reference(marginal: Marginal, axis: ParameterAxis, z: Array) 
 
 def _axis_of_quantiles(marginal: Marginal, quantile: Quantile, lower: float, upper: float) -> ContinuousAxis:
     reference = Axis(bounded=_has_mass_on_both_edges(quantile, lower, upper))
-    u = _levels(reference, _UNIFORM_SEGMENTS if reference.bounded else _NORMAL_SEGMENTS)
+    u = _levels(reference, _SEGMENTS)
     theta = quantile(u)
     axis = ContinuousAxis.through(reference.quantile(u), theta, reference.bounded, lower, upper)
     for _ in range(_MAX_HALVINGS):
@@ -82,12 +85,8 @@ def _levels(reference: Axis, n_segments: int) -> Array:
 
 
 def _middles_of_poor_segments(marginal: Marginal, axis: ContinuousAxis) -> Array:
-    start = axis.z_knots[:-1]
-    width = np.diff(axis.z_knots)
-    z = start + _CHECKED_AT * width
-    errors = log_prior_over_reference(marginal, axis, z.ravel()).reshape(z.shape)
-    is_poor = (np.abs(errors) > _TOLERANCE).any(axis=0)
-    return (start + width / 2)[is_poor]
+    middles = axis.z_knots[:-1] + np.diff(axis.z_knots) / 2
+    return middles[np.abs(log_prior_over_reference(marginal, axis, middles)) > _TOLERANCE]
 
 
 def _quantile_by_quadrature(marginal: Marginal, rough: ContinuousAxis) -> Quantile:
