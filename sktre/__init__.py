@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sktre.estimators.density import DensityRatio as DensityRatio
     from sktre.estimators.density import RatioDensity as RatioDensity
     from sktre.estimators.gibbs import GibbsNormalSampler as GibbsNormalSampler
+    from sktre.estimators.likelihood import LikelihoodEstimator as LikelihoodEstimator
     from sktre.estimators.ratio import RatioEstimator as RatioEstimator
     from sktre.estimators.telescoping import TelescopingRatioEstimator as TelescopingRatioEstimator
     from sktre.model import BeyondSimulationsError as BeyondSimulationsError
@@ -33,6 +34,7 @@ _HOMES = {
     "BeyondSimulationsError": "model",
     "LearnedPrior": "posterior.telescope",
     "Posterior": "posterior.given",
+    "LikelihoodEstimator": "estimators.likelihood",
     "Pipeline": "pipeline",
     "Prior": "parameters.prior",
     "RatioDensity": "estimators.density",

@@ -153,6 +153,10 @@ class Pipeline(Saved, pipeline.Pipeline):
         """The classifiers' estimate of log p(θ | x) − log p(θ): `(n,)` or `(n, n_factors)`."""
         return self._last.log_ratio(*self._observe_pairs(theta, x), per_factor)
 
+    def log_likelihood(self, theta: Any, x: Any) -> Array:
+        """The learned log density of x, as the steps leave it, given θ: `(n,)`."""
+        return self._last.log_likelihood(*self._observe_pairs(theta, x))
+
     def class_probability(self, theta: Any, x: Any, per_factor: bool = False) -> Array:
         """The probability that θ produced x, against even odds that it is a fresh draw from the prior."""
         return self._last.class_probability(*self._observe_pairs(theta, x), per_factor)

@@ -11,6 +11,7 @@ from sktre import (
     CalibratedRatio,
     ChebyshevPosteriorSampler,
     GibbsNormalSampler,
+    LikelihoodEstimator,
     RatioEstimator,
     TelescopingRatioEstimator,
 )
@@ -21,6 +22,7 @@ TELESCOPE = TelescopingRatioEstimator("learn", max_epochs=1, random_state=0)
 LEARNED = [
     TELESCOPE,
     RatioEstimator("learn", max_epochs=1, random_state=0),
+    LikelihoodEstimator("learn", max_epochs=1, random_state=0),
     CalibratedRatio(TELESCOPE),
     ChebyshevPosteriorSampler(TELESCOPE),
 ]

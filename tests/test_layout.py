@@ -5,7 +5,8 @@ from pathlib import Path
 import sktre
 
 LAYERS = ["plots", "diagnostics", "trawl", "summaries", "embeddings", "pipeline", "estimators", "model", "posterior"]
-LAYERS += ["training", "factors", "parameters", "features", "sampling", "simulation", "data"]
+LAYERS += ["training", "factors", "likelihood", "parameters", "features", "sampling", "simulation"]
+LAYERS += ["_network", "data"]
 ROOT = Path(sktre.__file__).parent
 MODULES = {path: ast.parse(path.read_text(encoding="utf-8")) for path in ROOT.rglob("*.py")}
 
@@ -30,7 +31,7 @@ def is_private(name):
 
 
 def test_no_module_reaches_for_anothers_private_names():
-    public_by_convention = {"_asdict", "_getframe", "_repr_html_"}
+    public_by_convention = {"_asdict", "_replace", "_getframe", "_repr_html_"}
     for path, module in MODULES.items():
         nodes = list(ast.walk(module))
         own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}

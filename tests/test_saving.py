@@ -1,5 +1,8 @@
 import io
 import pickle
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import joblib
@@ -38,6 +41,13 @@ def test_a_saved_model_gives_its_outputs_and_names_nothing_private(path):
         "sktre.embeddings",
         "sktre.summaries",
     }
+
+
+def test_a_new_process_knows_every_kind_that_an_estimator_can_hold():
+    script = "import sktre; sktre.Pipeline, sktre.LikelihoodEstimator; print(*sktre._saving._CLASSES)"
+    known = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    source = "".join(path.read_text(encoding="utf-8") for path in Path(_saving.__file__).parent.glob("likelihood/*.py"))
+    assert set(re.findall(r'@learned\("(\w+)"', source)) <= set(known)
 
 
 def test_a_model_holds_no_training_data(fitted_g):

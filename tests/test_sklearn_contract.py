@@ -17,6 +17,7 @@ from sktre import (
     CalibratedRatio,
     ChebyshevPosteriorSampler,
     GibbsNormalSampler,
+    LikelihoodEstimator,
     Pipeline,
     Prior,
     RatioEstimator,
@@ -35,6 +36,7 @@ EXACT = GibbsNormalSampler(mu_precision=1, tau_shape=8, tau_scale=0.25)
 TELESCOPE = TelescopingRatioEstimator(PRIOR, random_state=0)
 ESTIMATORS = [
     RatioEstimator(PRIOR, random_state=0),
+    LikelihoodEstimator(PRIOR, random_state=0),
     TELESCOPE,
     CalibratedRatio(TELESCOPE),
     ChebyshevPosteriorSampler(CalibratedRatio(TELESCOPE)),

@@ -97,6 +97,11 @@ class PosteriorEstimator(Saved, BaseEstimator):
         terms = model.for_pairs(theta, x, partial(model.posterior.log_ratios, per_factor=per_factor))
         return terms if per_factor else terms.sum(axis=1)
 
+    def log_likelihood(self, theta: Any, x: Any) -> Array:
+        """log p(x | θ) in the units of x, where a `LikelihoodEstimator` has learned it: `(n,)`. One `x` broadcasts."""
+        model = fitted_model(self)
+        return model.for_pairs(theta, x, model.amortized.log_likelihood)
+
     def class_probability(self, theta: Any, x: Any, per_factor: bool = False) -> Array:
         """The probability that θ produced x, against even odds that it is a fresh draw from the prior."""
         return expit(self.log_ratio(theta, x, per_factor))

@@ -30,7 +30,8 @@ from sktre.simulation.cache import remembered
 _MIN_ROWS = 10
 _MAX_ROWS = 10_000  # a map of three numbers gains nothing from more
 _NEGATIVES = 64_000
-_PERIOD = 10  # one row in so many is held out
+_PERIODS = (10, 25)  # one row in so many is held out
+_ENOUGH_ROWS = 400  # to show a map that matters
 _FALLBACK_FOLDS = 3
 
 
@@ -65,7 +66,8 @@ class CalibratedRatio(Wrapper):
     method : {"sigmoid", "beta", "isotonic", None}, default="sigmoid"
         Platt scaling, beta calibration, isotonic regression, or none.
     cv : int or splitter, optional
-        By default a tenth of the rows are held out. Otherwise the maps are fitted on out-of-fold
+        By default a tenth of the rows are held out, or from 4,000 rows on less, down to a 25th.
+        Otherwise the maps are fitted on out-of-fold
         logits, and the estimator on all rows. Rows that share a θ stay on one side either way.
     memory : str, path or joblib.Memory, optional
         Caches the wrapped fit, so that a grid over `method` trains once per split.
@@ -77,7 +79,7 @@ class CalibratedRatio(Wrapper):
     estimator_ : estimator
         The fitted estimator, uncalibrated.
     maps_ : tuple of callables
-        For each factor the map from logit to logit, or None where a map would have done harm.
+        For each factor the map from logit to logit, or None where chance could explain a map's gain.
     """
 
     __module__ = "sktre"
@@ -151,7 +153,9 @@ class CalibratedRatio(Wrapper):
             return None
         if is_warm(self.estimator) and hasattr(self, "estimator_"):
             return self.held_out_period_
-        return int(np.clip((simulations.groups.max() + 1) // (2 * _MIN_ROWS), 2, _PERIOD))
+        n_groups = simulations.groups.max() + 1
+        period = np.clip(n_groups // _ENOUGH_ROWS, *_PERIODS)
+        return int(np.clip(n_groups // (2 * _MIN_ROWS), 2, period))
 
     def _train_on_most(self, simulations: Simulations, period: int) -> tuple[Any, list[_HeldOut]]:
         is_test = simulations.one_in(period, "calibration")

@@ -8,8 +8,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from sktre._backend import is_usable_gpu
 from sktre.data.simulations import Simulations
-from sktre.factors.backend import is_usable_gpu
 from sktre.model import Model
 from sktre.parameters.prior import Prior, as_prior
 from sktre.parameters.selection import is_same_law, prior_over

@@ -1,7 +1,7 @@
 """`fit` for the estimators that train their own factors."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import config_context
@@ -16,7 +16,7 @@ from sktre.data.tables import axis_labels, match_columns
 from sktre.data.validation import Array, finite_rows
 from sktre.estimators.base import LearnedEstimator
 from sktre.estimators.nesting import priors_of
-from sktre.estimators.warm import check_continuable, check_no_new_columns
+from sktre.estimators.warm import check_continuable, check_no_new_columns, check_same_network
 from sktre.factors.base import Factors, History, TrainingSet
 from sktre.factors.telescope import Telescope
 from sktre.features.embedding import Embedded
@@ -36,11 +36,16 @@ _PRIOR_DRAWS = 10_000
 _TYPICAL_ROWS = 20_000
 
 
+class Trained(NamedTuple):
+    posterior: TelescopePosterior
+    history: History
+    embedded: Embedded | None = None
+
+
 class TrainedEstimator(LearnedEstimator):
     prior: Any
     proposal: Any
     parameters: Any
-    classifier: Any
     embedding: Any
     warm_start: bool
     device: str
@@ -72,29 +77,56 @@ class TrainedEstimator(LearnedEstimator):
         else:
             assert isinstance(earlier.amortized, TelescopePosterior)
             assert earlier.observer.schema is not None
-            check_continuable(self, simulations, inferred, settings, self._blocks())
+            check_continuable(self, simulations, inferred)
+            self._check_same_network(earlier.amortized.telescope.factors, settings)
             transform = earlier.amortized.transform
             schema = earlier.observer.schema.merge(schema)
 
-        rng = stream(self.random_state, "telescope")
         z = transform.to_standard(theta)[0]
         good_rows = rows if succeeded.all() else pick_rows(rows, succeeded)
         good_twins = simulations.twins_among(succeeded)
-        with config_context(transform_output="default"):  # for the transformers that are used inside
-            embedded, factors, history, typical = self._train(
-                transform, z[succeeded], good_rows, good_twins, settings, rng, earlier
-            )
-        if earlier is not None and len(np.unique(good_twins)) < earlier.typical[0].n_simulations:
-            prior_factors = earlier.amortized.prior_factors  # type: ignore[attr-defined]
+        n_independent = len(np.unique(good_twins))
+        n_before = earlier.typical[0].n_simulations if earlier else 0
+        if is_fewer := n_independent < n_before:  # so few must not undo what more have taught
+            pace = (n_independent / n_before) ** 0.5 / 2
+            settings = replace(settings, learning_rate=pace * settings.learning_rate, refits_start=False)
+            prior_factors = earlier.amortized.prior_factors  # type: ignore[union-attr]
         else:
-            prior_factors = _fit_prior_factors(transform, z, simulations.twins, settings.device, rng)
+            prior_factors = _fit_prior_factors(transform, z, simulations.twins, settings.device, self.random_state)
+
+        rng = stream(self.random_state, "telescope")
+        with config_context(transform_output="default"):  # for the transformers that are used inside
+            if self.embedding is None:
+                data = TrainingSet(
+                    transform,
+                    z[succeeded],
+                    good_rows,
+                    ColumnScaler.fit(flat_rows(good_rows)),
+                    good_twins,
+                    z[~succeeded],
+                )
+                if earlier is not None:
+                    check_no_new_columns(earlier.typical[0].scaler, data.scaler)
+                trained = self._train(data, schema, prior_factors, settings, rng, earlier)
+                typical = earlier.typical[0] if earlier and is_fewer else _typical_columns(data, trained)
+            else:
+                from sktre.training.fitting import train_with_embedding
+
+                pair: Any = earlier and (self.embedding_, earlier.amortized.telescope.factors)  # type: ignore[attr-defined]
+                embedded, factors, history = train_with_embedding(
+                    transform, z[succeeded], good_rows, self.embedding, settings, rng, pair, good_twins
+                )
+                trained = Trained(
+                    TelescopePosterior(Telescope.plain(transform, factors), prior_factors), history, embedded
+                )
+                typical = _typical_features(embedded, z[succeeded], good_rows, good_twins, n_before)
         n_failed = int((~succeeded).sum())
         warn_of_failed_runs(n_failed, len(rows))
 
         # Nothing is stored before this point, so a fit that fails leaves the last one whole.
         self.model_ = Model(
-            observer=Observer(schema, NumberReader(embedded), lookalike=Lookalike.fit(simulations.theta, rows)),
-            amortized=TelescopePosterior(Telescope.plain(transform, factors), prior_factors, typical.n_simulations),
+            observer=Observer(schema, NumberReader(trained.embedded), lookalike=Lookalike.fit(simulations.theta, rows)),
+            amortized=replace(trained.posterior, n_simulations=typical.n_simulations),
             names=tuple(names),
             is_named=simulations.names is not None,
             inferred=tuple(inferred),
@@ -102,7 +134,7 @@ class TrainedEstimator(LearnedEstimator):
             proposal=None if self.proposal is None else proposal or "learn",
             typical=(typical,),
         )
-        self.history_ = history
+        self.history_ = trained.history
         self.n_failed_ = n_failed
         self.landmarks_ = simulations.landmarks()
         return self
@@ -146,48 +178,25 @@ class TrainedEstimator(LearnedEstimator):
 
     def _train(
         self,
-        transform: Transform,
-        z: Array,
-        x: Any,
-        twins: Array,
+        data: TrainingSet,
+        schema: Schema,
+        prior_factors: Factors | None,
         settings: Settings,
         rng: np.random.Generator,
-        earlier: Any,
-    ) -> tuple[Embedded | None, Factors, History, TypicalSet]:
+        earlier: Model | None,
+    ) -> Trained:
         """Train from nothing, or on from the `earlier` model."""
-        factors = earlier and earlier.amortized.telescope.factors
-        n_before = earlier.typical[0].n_simulations if earlier else 0
-        # Twins would make the range of the simulations look better known than it is.
-        independent = np.unique(twins)
-        if is_fewer := len(independent) < n_before:  # so few must not undo what more have taught
-            pace = (len(independent) / n_before) ** 0.5 / 2
-            settings = replace(settings, learning_rate=pace * settings.learning_rate, refits_start=False)
-        if self.embedding is None:
-            scaler = ColumnScaler.fit(flat_rows(x))
-            data = TrainingSet(transform, z, x, scaler, twins)
-            if earlier is None:
-                factors, history = settings.head.fit(data, settings, rng)
-            else:
-                from sktre.training.fitting import continue_factors
+        if earlier is None:
+            factors, history = settings.head.fit(data, settings, rng)
+        else:
+            from sktre.training.fitting import continue_factors
 
-                check_no_new_columns(earlier.typical[0].scaler, scaler)
-                factors, history = continue_factors(data, factors, settings, rng)
-            if is_fewer:
-                return None, factors, history, earlier.typical[0]
-            x = x if len(independent) == len(z) else pick_rows(x, independent)
-            reach = Reach.fit(factors.feature_view() or scaler, flat_rows(x), z[independent])
-            return None, factors, history, TypicalSet.fit(x, reach, scaler)
-        from sktre.training.fitting import train_with_embedding
+            factors, history = continue_factors(data, earlier.amortized.telescope.factors, settings, rng)  # type: ignore[attr-defined]
+        return Trained(TelescopePosterior(Telescope.plain(data.transform, factors), prior_factors), history)
 
-        trained = (earlier.observer.reader.embedding, factors) if earlier else None
-        embedded, factors, history = train_with_embedding(
-            transform, z, x, self.embedding, settings, rng, trained, twins
-        )
-        some = independent[evenly_spaced(len(independent), _TYPICAL_ROWS)]
-        features = embedded(pick_rows(x, some))
-        scaler = ColumnScaler.fit(features)
-        typical = TypicalSet.fit(features, Reach.fit(scaler, features, z[some]), scaler)
-        return embedded, factors, history, replace(typical, n_simulations=max(len(independent), n_before))
+    def _check_same_network(self, factors: Factors, settings: Settings) -> None:
+        """Refuse a warm start if the fitted `factors` are not what `settings` ask for."""
+        check_same_network(self, factors, settings, self._blocks())
 
     def _blocks(self) -> Any:
         raise NotImplementedError
@@ -196,10 +205,26 @@ class TrainedEstimator(LearnedEstimator):
         raise NotImplementedError
 
 
-def _fit_prior_factors(
-    transform: Transform, z: Array, twins: Array, device: str, rng: np.random.Generator
-) -> Factors | None:
+def _typical_columns(data: TrainingSet, trained: Trained) -> TypicalSet:
+    """Of one row for each θ: twins would make the range of the simulations look better known than it is."""
+    independent = np.unique(data.twins)
+    x = data.x if len(independent) == len(data.z) else pick_rows(data.x, independent)
+    view = trained.posterior.telescope.factors.feature_view() or data.scaler
+    return TypicalSet.fit(x, Reach.fit(view, flat_rows(x), data.z[independent]), data.scaler)
+
+
+def _typical_features(embedded: Embedded, z: Array, x: Any, twins: Array, n_before: int) -> TypicalSet:
+    independent = np.unique(twins)
+    some = independent[evenly_spaced(len(independent), _TYPICAL_ROWS)]
+    features = embedded(pick_rows(x, some))
+    scaler = ColumnScaler.fit(features)
+    typical = TypicalSet.fit(features, Reach.fit(scaler, features, z[some]), scaler)
+    return replace(typical, n_simulations=max(len(independent), n_before))
+
+
+def _fit_prior_factors(transform: Transform, z: Array, twins: Array, device: str, seed: Seed) -> Factors | None:
     """The conditionals of a prior that is not the reference. `z` are the simulations' parameters."""
+    rng = stream(seed, "prior factors")
     if transform.proposal is None:
         data = TrainingSet.without_x(transform, z, twins)
     elif transform.proposal.joint is not None and len(transform.ends) > 1:

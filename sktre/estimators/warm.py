@@ -10,6 +10,7 @@ import numpy as np
 from sktre.data.rows import pick_rows
 from sktre.data.simulations import Simulations
 from sktre.estimators.nesting import priors_of
+from sktre.factors.base import Factors
 from sktre.factors.neural import NetworkFactors
 from sktre.features.scaling import ColumnScaler
 from sktre.parameters.selection import is_same_law
@@ -18,26 +19,23 @@ from sktre.training.heads import NetworkHead
 from sktre.training.settings import Settings
 
 
-def check_continuable(
-    estimator: Any, simulations: Simulations, inferred: list[int], settings: Settings, blocks: Any
-) -> None:
-    model = estimator.model_
-    factors = model.amortized.telescope.factors
+def check_same_network(estimator: Any, factors: Factors, settings: Settings, blocks: Any) -> None:
     if not isinstance(settings.head, NetworkHead) or not isinstance(factors, NetworkFactors):
         raise ValueError("warm_start continues sktre's own network, not a classifier. Set warm_start=False.")
-    model.observer.schema.conform(pick_rows(simulations.x, slice(1)), "x", any_length=estimator.embedding is not None)
-    _refuse_unless("parameters", tuple(inferred) == model.inferred)
-    _refuse_unless("the prior", _is_same_prior(estimator, simulations))
-    names = model.parameter_names
-    _refuse_unless(
-        "blocks", [[names[j] for j in group] for group in resolve_blocks(blocks, names)] == estimator.blocks_
-    )
     outputs = len(settings.head.initial_output(settings.n_components))
-    _refuse_unless("head or n_components", factors.weights["head_output"].shape[1] == outputs)
-    _refuse_unless("width", settings.width in (None, factors.weights["input"].shape[1]))
-    _refuse_unless(
-        "embedding", _is_same_module(estimator.embedding, estimator.embedding_ and estimator.embedding_.module)
-    )
+    refuse_unless("head or n_components", factors.weights["head_output"].shape[1] == outputs)
+    refuse_unless("width", settings.width in (None, factors.weights["input"].shape[1]))
+    trained = estimator.embedding_ and estimator.embedding_.module
+    refuse_unless("embedding", _is_same_module(estimator.embedding, trained))
+    names = estimator.model_.parameter_names
+    refuse_unless("blocks", [[names[j] for j in group] for group in resolve_blocks(blocks, names)] == estimator.blocks_)
+
+
+def check_continuable(estimator: Any, simulations: Simulations, inferred: list[int]) -> None:
+    model = estimator.model_
+    model.observer.schema.conform(pick_rows(simulations.x, slice(1)), "x", any_length=estimator.embedding is not None)
+    refuse_unless("parameters", tuple(inferred) == model.inferred)
+    refuse_unless("the prior", _is_same_prior(estimator, simulations))
     if simulations.has_moved(estimator.landmarks_):
         raise ValueError(
             "warm_start holds rows out by their position, but earlier simulations are now at other positions. "
@@ -45,7 +43,7 @@ def check_continuable(
         )
 
 
-def _refuse_unless(setting: str, is_unchanged: bool) -> None:
+def refuse_unless(setting: str, is_unchanged: bool) -> None:
     if not is_unchanged:
         raise ValueError(f"warm_start cannot continue, since {setting} changed. Set warm_start=False.")
 

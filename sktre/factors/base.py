@@ -34,6 +34,7 @@ class TrainingSet:
 
     `scaler(flat_rows(x)[:])` gives x as a standardised `(n, p)` array in memory. A kind that uses `scaler` keeps
     it for `encode`. `twins` is equal for rows that share a θ, which must not be split between fitting and validation.
+    `failed_z` are the parameters of the runs that did fail, which a density of θ given x has no need of.
     """
 
     transform: Transform
@@ -41,6 +42,7 @@ class TrainingSet:
     x: Any
     scaler: ColumnScaler
     twins: Array
+    failed_z: Array | None = None
 
     @classmethod
     def without_x(cls, transform: Transform, z: Array, twins: Array | None = None) -> Self:

@@ -17,8 +17,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
+from sktre._backend import logsumexp
 from sktre.data.validation import Array
-from sktre.factors.backend import logsumexp
 from sktre.factors.maps import BetaMap, IsotonicMap, LogitMap, softplus
 
 METHODS = ("sigmoid", "beta", "isotonic", None)

@@ -5,16 +5,19 @@ logit_b = f_b(x, z_≤b) + Σ_(j in b) log start(z_j | x, z_<j) − log referenc
 The least-squares start only spares the network f from learning where the mass roughly is.
 """
 
+from sktre._backend import Tensor, namespace
 from sktre._saving import learned
 from sktre.data.validation import Array
-from sktre.factors.backend import Tensor, namespace
 from sktre.factors.base import Conditional, candidate_points
 from sktre.factors.neural import NetworkFactors
+from sktre.factors.start import LinearStart
 from sktre.parameters.transform import Transform
 
 
 @learned("free_factors")
 class FreeFactors(NetworkFactors):
+    start: LinearStart
+
     def conditional(self, transform: Transform, position: int, encoding: Array, z: Array, dtype: type) -> Conditional:
         block = transform.block_of(position)
 

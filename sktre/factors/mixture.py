@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sktre._backend import Tensor, like, logsumexp, namespace, special
 from sktre.data.validation import Array
-from sktre.factors.backend import Tensor, like, logsumexp, namespace, special
 from sktre.parameters.axes import LOG_ROOT_2PI, Axis, DiscreteAxis
 
 _ROOT_HALF = 0.5**0.5

@@ -7,9 +7,9 @@ q averages the mixtures of the ensemble's members.
 
 import numpy as np
 
+from sktre._backend import like, namespace
 from sktre._saving import learned
 from sktre.data.validation import Array
-from sktre.factors.backend import like, namespace
 from sktre.factors.base import NormalizedFactors
 from sktre.factors.mixture import Mixture, components, widest
 from sktre.factors.neural import NetworkFactors
@@ -26,6 +26,13 @@ class MixtureFactors(NetworkFactors, NormalizedFactors):
         outputs = self.run_head(position, encoding, earlier, self.start.residuals(encoding, earlier), dtype)
         n_members = len(outputs)
         raw = namespace(outputs).moveaxis(outputs.reshape(n_members, 3, -1, len(centre)), 0, 2)
-        parts = components(raw, like(np.log(widest(axis) / scale), raw), None, None)
+        max_log_sd = like(np.log(widest(axis) / scale), raw)
+        if (row_scale := self.start.row_scale(position, encoding)) is None:
+            parts = components(raw, max_log_sd, None, None)
+        else:
+            row_scale = like((row_scale[:, None] + 0 * z[..., 0]).ravel(), raw)
+            log_scale = namespace(raw).log(row_scale)
+            parts = components(raw, max_log_sd - log_scale, None, None)
+            parts = parts._replace(mean=parts.mean * row_scale, log_sd=parts.log_sd + log_scale)
         log_weight, mean, log_sd = (part.reshape(-1, len(centre)) for part in parts[:3])
         return Mixture(axis, centre, scale, log_weight - float(np.log(n_members)), mean, log_sd)

@@ -6,14 +6,18 @@ from typing import Self
 
 import numpy as np
 
+import sktre._network as network
+from sktre._backend import Tensor, is_usable_gpu, like, namespace
 from sktre._saving import learned
 from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
-from sktre.factors import network
-from sktre.factors.backend import Tensor, is_usable_gpu, like, namespace
 from sktre.factors.base import Factors
+from sktre.factors.normal_start import NormalStart
 from sktre.factors.start import LinearStart
 from sktre.features.views import FeatureView
+from sktre.likelihood.view import LikelihoodView
+
+Start = LinearStart | NormalStart  # the second is for a mixture head on the likelihood's view
 
 CONTEXT_PER_COORDINATE = 2
 _CACHE_COLUMNS = 2048
@@ -22,10 +26,10 @@ _GPU_COLUMNS = 2**18
 
 @learned("network_factors")
 class NetworkFactors(Factors):
-    """The network reads `view(x)`, and models the residuals of the least-squares `start`."""
+    """The network reads `view(x)`, and models the residuals of `start`."""
 
-    view: FeatureView
-    start: LinearStart
+    view: FeatureView | LikelihoodView
+    start: Start
     weights: network.Weights
     device: str | None = None  # where the heads run, if not in NumPy
 
@@ -35,8 +39,8 @@ class NetworkFactors(Factors):
         hidden = network.trunk(self.weights, features.T)
         return np.hstack([self.start.centre(features), hidden.reshape(-1, len(x)).T])
 
-    def feature_view(self) -> FeatureView:
-        return self.view
+    def feature_view(self) -> FeatureView | None:
+        return self.view if isinstance(self.view, FeatureView) else None  # the other is too slow to run twice
 
     def on(self, device: str) -> Self:
         if device not in self._copies:
@@ -58,7 +62,7 @@ class NetworkFactors(Factors):
         weights["head_context"] = weights["head_context"][..., : CONTEXT_PER_COORDINATE * k]
         beside = weights["head_context"]  # the inputs go where this is
         inputs = context(*(like(namespace(z).moveaxis(part, 2, 0), beside) for part in (z, residual)))
-        hidden = like(encoding[:, len(self.start.scale) :].T, beside)
+        hidden = like(encoding[:, self.start.n_columns :].T, beside)
         entry = network.head_entry(weights, hidden.reshape(len(beside), -1, n))
 
         most_columns = _GPU_COLUMNS if self.is_on_device else _CACHE_COLUMNS

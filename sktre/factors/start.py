@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sktre._backend import like
 from sktre._saving import learned
 from sktre.data.validation import Array
-from sktre.factors.backend import like
 from sktre.factors.mixture import Mixture
 from sktre.parameters.axes import DiscreteAxis
 from sktre.parameters.transform import Transform
@@ -72,6 +72,17 @@ class LinearStart:
         stretch = np.where(is_bounded, 1 / (1 - shrinkage), 1)
         start = cls(slope * stretch, intercept * stretch, coupling * stretch, scale * stretch**0.5)
         return start, centre * stretch
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.scale)
+
+    def row_scale(self, position: int, encoding: Array) -> None:
+        """All rows share `scale`."""
+
+    def locate(self, z: Array, centre: Array) -> tuple[Array, None]:
+        """Each coordinate's centre for one point a row, from the part `centre` that is due to x."""
+        return centre + z @ self.coupling, None
 
     def centre(self, features: Array) -> Array:
         """The part of the centre that is due to x. The methods below find it in the first columns of `encoding`."""

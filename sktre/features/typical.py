@@ -36,6 +36,7 @@ _MOST_ROWS = 20_000
 _MOST_OUTLINE_ROWS = 2000
 _MOST_AXES = 48
 _MOST_CENTRES = 32
+_CHUNK_VALUES = 2**18  # scoring makes several copies
 
 
 class Verdict(NamedTuple):
@@ -203,7 +204,7 @@ def _top_steps(x: Array, rows: Array) -> tuple[Array, Array]:
 
 def _in_chunks(rows: Array, width: int) -> list[Array]:
     """Each is sorted, since the rows may be read from a file."""
-    return [np.sort(rows[part]) for part in row_chunks(len(rows), width)]
+    return [np.sort(rows[part]) for part in row_chunks(len(rows), width, _CHUNK_VALUES)]
 
 
 def _squared_distances(points: Array, centres: Array) -> Array:

@@ -1,4 +1,6 @@
-"""The views of x that a network may be trained on: all columns, the relevant ones, pooled repeats or a projection.
+"""The views of x that a network may be trained on: all columns, the relevant ones, or pooled repeats.
+
+`likelihood/view.py` has one more.
 
 A network with little data overfits on columns of noise, and has to learn separately for every column what they
 all have in common. A view can also lose information, so they are only candidates: held-out rows decide.
@@ -35,17 +37,14 @@ class FeatureView:
         return self.scaler(x if len(self.columns) == x.shape[1] else x[:, self.columns])
 
     @property
+    def n_features(self) -> int:
+        return len(self.columns)
+
+    @property
     def repeat_size(self) -> int:
         """The columns in one repeat if a row may hold any number of them, and else 0."""
         pooling = self.reduction
         return len(pooling.origin) if isinstance(pooling, RepeatPooling) and pooling.layout is None else 0
-
-    @property
-    def n_fitted(self) -> int:
-        """How many of its numbers were fitted to θ. Each flatters the sum of the losses by a nat."""
-        return (
-            self.reduction.n_signals * len(self.reduction.combinations) if isinstance(self.reduction, Projection) else 0
-        )
 
     def narrowed(self, keep: Array) -> Self:
         return replace(self, columns=self.columns[keep], scaler=self.scaler.take(keep))
@@ -68,11 +67,8 @@ def candidate_views(x: Array, z: Array, scaler: ColumnScaler) -> Iterator[Featur
         essential = view.columns < pooling.n_essential  # all stay: a covariate's matter only through the others'
         yield view.narrowed(essential)
         yield view.narrowed(essential | relevant_columns(pooled, z))
-    if (pooling is None or pooling.layout is not None) and (projection := Projection.fit(x, z)) is not None:
-        view, projected = _reduced(projection, x)
-        yield view.narrowed((view.columns < projection.n_signals) | relevant_columns(projected, z))
 
 
-def _reduced(reduction: RepeatPooling | Projection, x: Array) -> tuple[FeatureView, Array]:
+def _reduced(reduction: RepeatPooling, x: Array) -> tuple[FeatureView, Array]:
     columns = reduction(x)
     return FeatureView(reduction, np.arange(columns.shape[1]), ColumnScaler.fit(columns)), columns

@@ -45,6 +45,10 @@ class AmortizedPosterior(ABC):
         """`(n, m, n_factors)` terms that sum to `log_prob` less the prior's."""
         return self.log_ratios(theta, x, False)
 
+    def log_likelihood(self, theta: Array, x: Array) -> Array:
+        """log p(x | θ): `(n, m)`."""
+        raise TypeError("This estimator learns no likelihood. Use LikelihoodEstimator, or log_ratio.")
+
     def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
         """Draws of the one θ behind all rows of `x`, and their effective sample size."""
         raise NotImplementedError

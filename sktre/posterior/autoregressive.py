@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from sktre._backend import like
 from sktre._saving import learned
 from sktre.data.messages import warn
 from sktre.data.validation import Array
-from sktre.factors.backend import like
 from sktre.factors.base import Conditional, NormalizedFactors, candidate_points
 from sktre.factors.neural import NetworkFactors
 from sktre.factors.telescope import Telescope, logit_at
@@ -149,7 +149,7 @@ class AutoregressiveSampler:
         proposal = conditional.proposal
         if isinstance(self.telescope.factors, NormalizedFactors):
             return proposal.edges(self.settings.tol / 100)
-        cuts = proposal.centre[:, None] + proposal.scale * _SEARCH_SDS
+        cuts = proposal.centre[:, None] + proposal.scale * np.exp(proposal.log_sd[0, :, None]) * _SEARCH_SDS
         return np.clip(cuts, -proposal.axis.limit, proposal.axis.limit)
 
     def _integrate_next(self, position: int, points: Array, rows: Array, encoding: Array, z: Array) -> Array:

@@ -47,7 +47,7 @@ class JointSampler:
         """
         target = self._posterior_target(encoding)
         start = self._start(encoding)
-        pilot, _ = temper(target, start, max(_PILOT_PARTICLES, n_draws // 16), self.rng, max_moves=2)
+        pilot, _ = temper(target, start, max(min(_PILOT_PARTICLES, n_draws // 4), n_draws // 16), self.rng, max_moves=2)
         fitted = StudentT.fit(pilot)
 
         # An eighth of the draws come from the wider start, in case the pilot has missed some mass.

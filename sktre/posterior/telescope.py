@@ -9,7 +9,7 @@ Z(x) normalises the whole product (`joint.py`).
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class TelescopePosterior(AmortizedPosterior):
     prior_factors: Factors | None = None
     n_simulations: int = 0
     chebyshev: ChebyshevSettings = ChebyshevSettings()
+
+    normaliser_draws: ClassVar = (1024, 2**16)  # the least and the most for a row, where SMC draws
 
     @property
     def transform(self) -> Transform:
@@ -203,7 +205,7 @@ class TelescopePosterior(AmortizedPosterior):
 
     def _normalised_jointly(self, theta: Array, x: Array) -> Iterator[tuple[slice, Array, Array]]:
         sampler = JointSampler(self.telescope, np.float64, np.random.default_rng(0))
-        n_draws = int(np.clip(2**20 // len(x), 1024, 2**16))  # the fewer the rows, the finer each normaliser
+        n_draws = int(np.clip(2**20 // len(x), *self.normaliser_draws))  # the fewer the rows, the finer each normaliser
         for rows, encoding in self.encoded(x, PAIRS // (n_draws // 8)):
             z, log_reference = standardise(self.transform, theta[rows])
             yield rows, sampler.log_ratios(encoding, z, n_draws), log_reference

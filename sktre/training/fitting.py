@@ -7,21 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from sktre._network import Weights, initial_weights
 from sktre._random import isolated_global_generators
 from sktre.data.rows import flat_rows, pick_rows
 from sktre.data.validation import Array, Rows
 from sktre.factors.base import History, TrainingSet
-from sktre.factors.network import Weights, initial_weights
-from sktre.factors.neural import CONTEXT_PER_COORDINATE, NetworkFactors, TwoSampleNetwork
+from sktre.factors.neural import CONTEXT_PER_COORDINATE, NetworkFactors, Start, TwoSampleNetwork
+from sktre.factors.normal_start import NormalStart
 from sktre.factors.start import LinearStart
 from sktre.features.embedding import Embedded
 from sktre.features.scaling import ColumnScaler
 from sktre.features.views import FeatureView, candidate_views
+from sktre.likelihood.view import LikelihoodView
 from sktre.parameters.axes import DiscreteAxis
 from sktre.parameters.transform import Transform
 from sktre.training.examples import Examples, Objective
 from sktre.training.heads import MixtureHead
 from sktre.training.inputs import ViewInputs
+from sktre.training.likelihood_view import is_promising, likelihood_view, raw_columns
 from sktre.training.losses.two_sample import TwoSampleLoss
 from sktre.training.modules import EmbeddedNetwork, Network
 from sktre.training.selection import select
@@ -32,6 +35,11 @@ from sktre.training.trainer import Trainer
 
 _SELECTION_VALUES = 2**23
 _SELECTION_ROWS = (20_000, 100_000)
+_PILOT_ROWS = 1200
+_PILOT_ROUNDS = 6
+_LIKELIHOOD_STAGES = (16, 64)  # rounds: the likelihood's view starts near its end, and the others far from theirs
+_FULL_DECAY_FEATURES = 7
+_LEAST_DECAY_SHARE = 0.3
 _PLAIN_LEAD = 0.003  # nats that another view must gain, since it may lose information
 _EMBEDDED_BATCH_SIZE = 128  # an embedding's cost is in its rows, not in the steps
 
@@ -45,14 +53,18 @@ def train_factors(data: TrainingSet, settings: Settings, rng: np.random.Generato
     seed = int(rng.integers(2**63))
     views = list(candidate_views(data.x, data.z, data.scaler))
     with one_thread(), gradients_in_float32(settings.device):
-        if len(views) == 1:
+        columns = raw_columns(data, views)
+        if len(views) == 1 and not len(columns):
             return _on_view(data, views[0], settings, rng).finish()
         # The mixture head's loss is a log density, and so can be compared between views.
         trial = replace(settings, head=MixtureHead(), callbacks=())
         most_rows = int(np.clip(_SELECTION_VALUES / data.x.shape[1], *_SELECTION_ROWS))
         some = data if len(data.z) <= most_rows else data.take(subsample(np.arange(len(data.z)), data.twins, most_rows))
         candidates = [_on_view(some, view, trial, np.random.default_rng(seed)) for view in views]
-        best = _best(candidates, data.transform, count_groups(some.twins))
+        best = _best(candidates, data.transform)
+        if len(columns) and _likelihood_may_win(some, columns, best.inputs.view, trial, seed):
+            rival = _on_view(some, likelihood_view(some, columns, trial, seed), trial, np.random.default_rng(seed))
+            best = _best([best, rival], data.transform, stages=_LIKELIHOOD_STAGES)
         if trial != settings or some is not data:
             best = _on_view(data, best.inputs.view, settings, np.random.default_rng(seed))
         del candidates  # with their buffers
@@ -72,7 +84,7 @@ class _Candidate:
     """A network in training on one view of x."""
 
     inputs: ViewInputs
-    start: LinearStart
+    start: Start
     network: Network
     trainer: Trainer
 
@@ -84,14 +96,21 @@ class _Candidate:
 
 def _on_view(
     data: TrainingSet,
-    view: FeatureView,
+    view: FeatureView | LikelihoodView,
     settings: Settings,
     rng: np.random.Generator,
     earlier: NetworkFactors | None = None,
 ) -> _Candidate:
     transform, z, twins = data.transform, data.z, data.twins
     inputs = ViewInputs(view, data.x, may_whiten=count_groups(twins) >= LARGE_SAMPLE)
-    if earlier is None or settings.refits_start:
+    # Few features leave a network little noise to learn, and decay would only blur sharp posteriors.
+    decay_share = np.clip(inputs.n_features / _FULL_DECAY_FEATURES, _LEAST_DECAY_SHARE, 1)
+    settings = replace(settings, weight_decay=settings.weight_decay * float(decay_share))
+    start: Start
+    if isinstance(view, LikelihoodView) and isinstance(settings.head, MixtureHead):
+        start = NormalStart(view, np.ones(z.shape[1]))
+        centre = start.centre(inputs.features(slice(None)))
+    elif earlier is None or settings.refits_start:
         start, centre = LinearStart.fit(transform, inputs.features, z, inputs.chunks, twins)
     else:
         start = earlier.start
@@ -104,15 +123,21 @@ def _on_view(
     return _Candidate(inputs, start, network, trainer)
 
 
-def _best(candidates: list[_Candidate], transform: Transform, n_groups: int) -> _Candidate:
+def _likelihood_may_win(data: TrainingSet, columns: Array, view: Any, settings: Settings, seed: int) -> bool:
+    """By a pilot on a few rows, against `view`. All axes are continuous."""
+    pilot = data.take(subsample(np.arange(len(data.z)), data.twins, _PILOT_ROWS))
+    plain = _on_view(pilot, view, settings, np.random.default_rng(seed))
+    loss = plain.trainer.train_until(_PILOT_ROUNDS)["valid_loss"].min() + np.log(plain.start.scale).sum()
+    return is_promising(pilot, columns, settings, seed, loss)
+
+
+def _best(candidates: list[_Candidate], transform: Transform, **how: Any) -> _Candidate:
     """The one with the highest held-out log posterior. The first, on the plain columns, has a small lead."""
     is_continuous = [not isinstance(axis, DiscreteAxis) for axis in transform.axes]
-    # A loss is a density of residuals, and too low by a nat in all for each number of the view that was fitted to θ.
-    log_jacobian = np.array([np.log(each.start.scale[is_continuous]).sum() for each in candidates])
-    optimism = np.array([each.inputs.view.n_fitted / n_groups for each in candidates])
-    offsets = log_jacobian + optimism
+    # A loss is a density of residuals.
+    offsets = np.array([np.log(each.start.scale[is_continuous]).sum() for each in candidates])
     offsets[0] -= _PLAIN_LEAD
-    return candidates[select([each.trainer for each in candidates], offsets)]
+    return candidates[select([each.trainer for each in candidates], offsets, **how)]
 
 
 def train_with_embedding(
@@ -134,6 +159,7 @@ def train_with_embedding(
         n_features = _count_features(embedded, x)
         # The embedding's output changes as it learns, so the start can lean only on the earlier parameters.
         no_features = np.zeros((len(z), n_features))
+        start: Start
         if earlier is None:
             start, centre = LinearStart.fit(transform, no_features.__getitem__, z, [slice(None)], twins)
         else:
@@ -153,10 +179,15 @@ def train_with_embedding(
         embedded.module.zero_grad()
         for weight in embedded.module.cpu().eval().parameters():
             weight.data = weight.data.clone()  # no longer a view of the optimiser's buffer
-    saw_lengths = np.ptp(sizes) > 0 or (earlier is not None and earlier[1].view.scaler.gain[-1] > 0)
+    saw_lengths = np.ptp(sizes) > 0 or (earlier is not None and _reads_length(earlier[1]))
     used = np.append(np.ones(n_features - 1, bool), saw_lengths)  # one length teaches nothing about others
     view = FeatureView(None, np.arange(n_features), ColumnScaler.identity(used))
     return embedded, settings.network_head.factors(view, start, network.arrays()), history
+
+
+def _reads_length(factors: NetworkFactors) -> bool:
+    assert isinstance(factors.view, FeatureView)
+    return bool(factors.view.scaler.gain[-1] > 0)
 
 
 def _frozen_like(embedded: Embedded, module: Any) -> Embedded:

@@ -14,7 +14,7 @@ from sktre.factors import mixture
 from sktre.factors.base import Factors, History, TrainingSet
 from sktre.factors.free_head import FreeFactors
 from sktre.factors.mixture_head import MixtureFactors
-from sktre.factors.neural import NetworkFactors
+from sktre.factors.neural import NetworkFactors, Start
 from sktre.factors.start import LinearStart
 from sktre.parameters.transform import Transform
 
@@ -49,7 +49,7 @@ class NetworkHead(ABC):
         """Which coordinates each head sees."""
 
     @abstractmethod
-    def objective(self, transform: Transform, start: LinearStart, z: Array, centre: Array, device: str) -> "Objective":
+    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> "Objective":
         """The loss, and what it needs of z. `centre` is the start's part that is due to x."""
 
 
@@ -67,7 +67,7 @@ class MixtureHead(NetworkHead):
     def visible(self, transform: Transform) -> Array:
         return np.tri(len(transform.axes), k=-1)  # the earlier ones
 
-    def objective(self, transform: Transform, start: LinearStart, z: Array, centre: Array, device: str) -> "Objective":
+    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> "Objective":
         from sktre.training.examples import Objective
         from sktre.training.losses.mixture import MixtureLoss, columns
 
@@ -88,11 +88,12 @@ class FreeHead(NetworkHead):
     def visible(self, transform: Transform) -> Array:
         return np.arange(len(transform.axes)) < np.array(transform.ends)[:, None]  # its own block, and the earlier ones
 
-    def objective(self, transform: Transform, start: LinearStart, z: Array, centre: Array, device: str) -> "Objective":
+    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> "Objective":
         from sktre.training.examples import Objective
         from sktre.training.losses.free import FreeLoss
         from sktre.training.negatives import Negatives
 
+        assert isinstance(start, LinearStart)
         residual = (z - centre - z @ start.coupling) / start.scale
         return Objective(FreeLoss(), {}, {"z": z, "residual": residual}, Negatives(transform, start, device))
 

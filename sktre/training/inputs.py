@@ -7,6 +7,7 @@ import numpy as np
 from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
 from sktre.features.views import FeatureView
+from sktre.likelihood.view import LikelihoodView
 
 _CACHED_VALUES = 2**22
 _MOST_WHITENED = 1000
@@ -15,13 +16,13 @@ _MOST_WHITENED = 1000
 class ViewInputs:
     """`x` is `(n, p)`, and may lie on disk."""
 
-    def __init__(self, view: FeatureView, x: Array, may_whiten: bool) -> None:
+    def __init__(self, view: FeatureView | LikelihoodView, x: Array, may_whiten: bool) -> None:
         self.view = view
         self.x = x
-        self.n_features = len(view.columns)
+        self.n_features = view.n_features
         self.chunks = row_chunks(*x.shape)
         self.cached: Array | None = None
-        if len(x) * self.n_features <= _CACHED_VALUES:
+        if len(x) * self.n_features <= _CACHED_VALUES or isinstance(view, LikelihoodView):
             self.cached = np.concatenate([self.features(rows) for rows in self.chunks])
         self.whitening = self._whitening() if may_whiten and 0 < self.n_features <= _MOST_WHITENED else None
 

@@ -5,12 +5,12 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from sktre.factors import network
+import sktre._network as network
 from sktre.features.embedding import Embedded
 
 
 class Network(nn.Module):
-    """`sktre.factors.network`, with its weights as parameters. A head never sees the context that it begins blind to.
+    """`sktre._network`, with its weights as parameters. A head never sees the context that it begins blind to.
 
     features  (n, p)
     context   (n, c) for all heads, or (n, heads, c, m) with m candidates a row for the heads of a single member

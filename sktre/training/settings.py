@@ -18,6 +18,7 @@ class Settings:
     width: int | None = None
     n_components: int = 4
     learning_rate: float = 0.01
+    weight_decay: float = 7e-4  # per step
     max_epochs: int = 500
     callbacks: tuple[Any, ...] = ()
     device: str = "cpu"

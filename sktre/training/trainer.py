@@ -21,7 +21,6 @@ from sktre.training.settings import Settings
 
 MAX_BATCH_SIZE = 1024
 _GPU_BATCHES = 8  # a GPU takes as long over this many as over one
-_WEIGHT_DECAY = 7e-4  # per step
 _USUAL_PASS = 40  # steps
 _SHORTEST_PASS = 10  # steps that `max_epochs` allows for each pass, however few the rows
 
@@ -51,7 +50,7 @@ class Trainer:
         # Long passes want smaller steps and less decay.
         relative_pass = self.batches.steps_per_pass / _USUAL_PASS
         learning_rate = settings.learning_rate / sqrt(max(relative_pass, 1))
-        decay = _WEIGHT_DECAY / max(relative_pass, 1 / 3)
+        decay = settings.weight_decay / max(relative_pass, 1 / 3)
         max_steps = settings.max_epochs * max(self.batches.steps_per_pass, _SHORTEST_PASS)
 
         keep_best = KeepBest()

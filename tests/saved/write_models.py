@@ -1,5 +1,6 @@
 """Write the models of the current format that are not saved yet. A file that exists is never written again."""
 
+import warnings
 from pathlib import Path
 
 import joblib
@@ -10,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import sktre
 from sktre._saving import FORMAT
-from sktre.embeddings import SeriesEmbedding, SetEmbedding
+from sktre.embeddings import ImageEmbedding, SeriesEmbedding, SetEmbedding
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
@@ -18,12 +19,37 @@ from sktre.trawl import TrawlSimulator
 def outputs(model, theta, x):
     if isinstance(model, sktre.ChebyshevDensity):
         return {"cdf": model.cdf(theta)}
+    if isinstance(model, sktre.Posterior):
+        return {"log_prob": model.log_prob(theta)}
     if isinstance(model, sktre.DensityRatio):
         return {"log_ratio": model.log_ratio(theta)}
     if isinstance(model, sktre.RatioDensity):
         return {"log_prob": model.score_samples(theta), "draws": model.sample(5, random_state=0)}
+    if isinstance(model, sktre.LikelihoodEstimator):  # its draws go through accept-or-reject steps
+        return {"log_likelihood": model.log_likelihood(theta, x), "log_prob": model.log_prob(theta, x)}
     draws = model.sample(x[0], 5, random_state=0)
     return {"log_prob": model.log_prob(theta, x), "log_ratio": model.log_ratio(theta, x, True), "draws": draws}
+
+
+def likelihood_models(rng, small):
+    prior = sktre.Prior({"rate": stats.uniform(0.1, 0.7), "size": stats.lognorm(0.3)})
+    theta = prior.sample(1000, random_state=0)
+    counts = rng.poisson(20 * theta[:, 1:] * np.exp(-theta[:, :1] * np.arange(6))).astype(float)
+    counts[-50:] = np.nan
+    with warnings.catch_warnings(action="ignore", category=sktre.FailedRunsWarning):
+        yield (
+            "likelihood_of_counts",
+            sktre.LikelihoodEstimator(prior, **small).fit(theta, counts),
+            theta[:3],
+            counts[:3],
+        )
+    series = rng.normal(0, theta[:, 1:], (1000, 40))
+    for j in range(1, 40):
+        series[:, j] += theta[:, 0] * series[:, j - 1]
+    yield "likelihood_of_series", sktre.LikelihoodEstimator(prior, **small).fit(theta, series), theta[:3], series[:3]
+    spectrum = (theta[:, :1] + np.abs(np.fft.fftfreq(48)) * 8) ** -1.5
+    ring = theta[:, 1:] * np.fft.ifft(np.fft.fft(rng.normal(size=(1000, 48))) * spectrum).real
+    yield "likelihood_view", sktre.TelescopingRatioEstimator(prior, **small).fit(theta, ring), theta[:3], ring[:3]
 
 
 def models():
@@ -38,11 +64,17 @@ def models():
         "learned_prior": sktre.TelescopingRatioEstimator("learn", head="free", **small),
         "ratio": sktre.RatioEstimator(prior, **small),
         "classifier": sktre.RatioEstimator(prior, classifier=LogisticRegression(), random_state=0),
-        "isotonic": sktre.CalibratedRatio(telescope, method="isotonic"),
-        "chebyshev": sktre.ChebyshevPosteriorSampler(sktre.CalibratedRatio(telescope, method="beta")),
         "gibbs": sktre.GibbsNormalSampler(mu_precision=1, tau_shape=2, tau_scale=1),
     }.items():
         yield name, model.fit(theta, x), theta[:3], x[:3]
+    noisier = rng.normal(x, 1)  # or nothing would need a map
+    for name, method in {"isotonic": "isotonic", "chebyshev": "beta"}.items():
+        calibrated = sktre.CalibratedRatio(FrozenEstimator(telescope), method=method).fit(theta, noisier)
+        assert any(calibrated.maps_)
+        if name == "chebyshev":
+            calibrated = sktre.ChebyshevPosteriorSampler(FrozenEstimator(calibrated)).fit(theta, noisier)
+        yield name, calibrated, theta[:3], x[:3]
+    yield "posterior", telescope.given(x[0], prior={"mean": stats.uniform(-0.9, 1.8)}), theta[:3], x[:3]
     yield "density_ratio", sktre.DensityRatio(random_state=0).fit(x, x + 1), x[:3], x[:3]
     yield "chebyshev_density", sktre.ChebyshevDensity(np.ones_like, (-2, 2)), x[:3, 0], x[:3]
     yield "ratio_density", sktre.RatioDensity(random_state=0).fit(x[:, 0]), x[:3, 0], x[:3]
@@ -58,9 +90,10 @@ def models():
         theta[:3],
         scattered[:3],
     )
-    theta, times = prior.sample(2000, random_state=0), np.linspace(1, 3, 16)
-    lines = rng.normal(theta[:, :1] * times, theta[:, 1:])
-    yield "projection", sktre.TelescopingRatioEstimator(prior, **small).fit(theta, lines), theta[:3], lines[:3]
+    images = sets.reshape(400, 3, 4)
+    embedded = sktre.TelescopingRatioEstimator(prior, embedding=ImageEmbedding(width=2), **small)
+    yield "image_embedding", embedded.fit(theta, images), theta[:3], images[:3]
+    yield from likelihood_models(rng, small)
 
     simulator = TrawlSimulator(length=50, random_state=0)
     prior = sktre.Prior({name: stats.uniform(1, 2) for name in simulator.parameter_names})

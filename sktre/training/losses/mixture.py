@@ -9,6 +9,7 @@ the mass of the value's cell. As q is normalised, this is the contrastive loss w
     residual  (n, d)                 e
     middle    (n, d)                 e at z = 0, the middle of the axis
     cells     (n, discrete axes, 2)  e at the two edges of the value's cell
+    scale     (n, d)                 where each row has its own; the loss is then a density of z
     loss      (members, n)
 """
 
@@ -18,8 +19,7 @@ from torch import Tensor, nn
 
 from sktre.data.validation import Array
 from sktre.factors import mixture
-from sktre.factors.neural import context
-from sktre.factors.start import LinearStart
+from sktre.factors.neural import Start, context
 from sktre.parameters.axes import DiscreteAxis
 from sktre.parameters.transform import Transform
 
@@ -30,7 +30,7 @@ class MixtureLoss(nn.Module):
     max_log_sd: Tensor
     half_range: Tensor
 
-    def __init__(self, transform: Transform, start: LinearStart) -> None:
+    def __init__(self, transform: Transform, start: Start) -> None:
         super().__init__()
         widest = np.array([mixture.widest(axis) for axis in transform.axes])
         limit = np.array([axis.limit for axis in transform.axes])
@@ -39,24 +39,36 @@ class MixtureLoss(nn.Module):
         self.is_truncated = any(axis.bounded for axis in transform.axes)
         self.discrete = list(_discrete_axes(transform))
 
-    def forward(self, outputs: Tensor, residual: Tensor, middle: Tensor, cells: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        outputs: Tensor,
+        residual: Tensor,
+        middle: Tensor,
+        cells: Tensor | None = None,
+        scale: Tensor | None = None,
+    ) -> Tensor:
         raw = outputs.unflatten(2, (3, -1)).permute(2, 3, 0, 1, 4).contiguous()  # (3, K, d, members, n)
-        half_range = self.half_range if self.is_truncated else None
-        components = mixture.components(raw, self.max_log_sd, _rows_last(middle), half_range)
+        max_log_sd = self.max_log_sd
+        half_range = self.half_range
+        if scale is not None:
+            max_log_sd = max_log_sd - _rows_last(scale).log()
+            half_range = half_range / _rows_last(scale)
+        components = mixture.components(raw, max_log_sd, _rows_last(middle), half_range if self.is_truncated else None)
         log_q = mixture.log_density(components, _rows_last(residual))
         if cells is not None:
             for j, cell in zip(self.discrete, cells.unbind(1), strict=True):
                 log_q = log_q.select_scatter(_log_mass(components, j, cell), 0, j)
-        return -log_q.sum(0)
+        return -log_q.sum(0) if scale is None else scale.log().sum(1) - log_q.sum(0)
 
 
-def columns(
-    transform: Transform, start: LinearStart, z: Array, centre: Array
-) -> tuple[dict[str, Array], dict[str, Array]]:
+def columns(transform: Transform, start: Start, z: Array, centre: Array) -> tuple[dict[str, Array], dict[str, Array]]:
     """The heads' inputs and the loss's targets, worked out once in float64. `centre` is the part due to x."""
-    centre = centre + z @ start.coupling
-    residual = (z - centre) / start.scale
-    targets = {"residual": residual, "middle": -centre / start.scale}
+    centre, row_scale = start.locate(z, centre)
+    scale = start.scale if row_scale is None else row_scale
+    residual = (z - centre) / scale
+    targets = {"residual": residual, "middle": -centre / scale}
+    if row_scale is not None:
+        targets["scale"] = row_scale
     cells = []
     for j, axis in _discrete_axes(transform).items():
         edges = axis.edges[axis.cell(z[:, [j]]) + np.arange(2)]

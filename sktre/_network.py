@@ -6,8 +6,8 @@ trunk, and over (head, member) in the heads, so that training takes one matrix p
 
 import numpy as np
 
+from sktre._backend import Tensor, affine, namespace, silu
 from sktre.data.validation import Array
-from sktre.factors.backend import Tensor, affine, namespace, silu
 
 Weights = dict[str, Tensor]
 
@@ -15,32 +15,39 @@ TRUNK_BLOCKS = 3
 HEAD_LAYERS = 2
 
 
+def initial_trunk(n_features: int, width: int, members: int, rng: np.random.Generator) -> Weights:
+    weights = {
+        "input": _random(rng, members, width, n_features, gain=0.3),
+        "input_bias": _random(rng, members, width, 1, gain=0.3),
+    }
+    for block in range(TRUNK_BLOCKS):
+        weights[f"trunk_{block}_in_square"] = _random(rng, members, width, width, gain=0.7)
+        weights[f"trunk_{block}_bias"] = _random(rng, members, width, 1, gain=0.3)
+        weights[f"trunk_{block}_out_square"] = _random(rng, members, width, width, gain=0.7)
+    return weights
+
+
 def initial_weights(
     n_features: int, visible: Array, output_bias: Array, width: int, members: int, rng: np.random.Generator
 ) -> Weights:
     """Random weights whose output is `output_bias`. Head i may see the context where `visible[i]`."""
     heads = len(visible) * members
-
-    def random(*shape: int, gain: float) -> Array:
-        return rng.normal(0, gain / np.sqrt(max(shape[-1], 1)), shape)
-
-    weights = {
-        "input": random(members, width, n_features, gain=0.3),
-        "input_bias": random(members, width, 1, gain=0.3),
-        "head_entry_square": random(heads, width, width, gain=0.7),
-        "head_entry_bias": random(heads, width, 1, gain=0.3),
-        "head_context": random(heads, width, visible.shape[1], gain=1) * visible.repeat(members, axis=0)[:, None],
+    is_seen = visible.repeat(members, axis=0)[:, None]
+    weights = initial_trunk(n_features, width, members, rng) | {
+        "head_entry_square": _random(rng, heads, width, width, gain=0.7),
+        "head_entry_bias": _random(rng, heads, width, 1, gain=0.3),
+        "head_context": _random(rng, heads, width, visible.shape[1], gain=1) * is_seen,
         "head_output": np.zeros((heads, len(output_bias), width)),
         "head_output_bias": np.tile(output_bias[:, None], (heads, 1, 1)),
     }
-    for block in range(TRUNK_BLOCKS):
-        weights[f"trunk_{block}_in_square"] = random(members, width, width, gain=0.7)
-        weights[f"trunk_{block}_bias"] = random(members, width, 1, gain=0.3)
-        weights[f"trunk_{block}_out_square"] = random(members, width, width, gain=0.7)
     for layer in range(HEAD_LAYERS):
-        weights[f"head_{layer}_square"] = random(heads, width, width, gain=0.7)
-        weights[f"head_{layer}_bias"] = random(heads, width, 1, gain=0.3)
+        weights[f"head_{layer}_square"] = _random(rng, heads, width, width, gain=0.7)
+        weights[f"head_{layer}_bias"] = _random(rng, heads, width, 1, gain=0.3)
     return {name: array.astype(np.float32) for name, array in weights.items()}
+
+
+def _random(rng: np.random.Generator, *shape: int, gain: float) -> Array:
+    return rng.normal(0, gain / np.sqrt(max(shape[-1], 1)), shape)
 
 
 def trunk(weights: Weights, x: Tensor) -> Tensor:

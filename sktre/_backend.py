@@ -59,6 +59,13 @@ def silu(h: Tensor) -> Tensor:
     return h
 
 
+def softplus(a: Tensor) -> Tensor:
+    """log(1 + exp(a)). NumPy's `logaddexp` is many times slower."""
+    if not isinstance(a, np.ndarray):
+        return sys.modules["torch"].nn.functional.softplus(a)
+    return a.clip(min=0) + np.log(1 + np.exp(-np.abs(a).clip(max=40)))
+
+
 def logsumexp(a: Tensor) -> Tensor:
     """Over the first axis. A NumPy argument is overwritten; SciPy's version is ten times slower."""
     if not isinstance(a, np.ndarray):

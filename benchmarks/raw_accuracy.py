@@ -1,0 +1,53 @@
+"""Both estimators on raw curves, series and a field: `python benchmarks/raw_accuracy.py [model ...]`."""
+
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any
+
+import numpy as np
+from known_posteriors import ORDINARY, Array, distance, levels_of
+from memory import peak_gigabytes
+from raw_data import RAW, UNSEEN_RAW
+
+from sktre import LikelihoodEstimator, TelescopingRatioEstimator
+from sktre.diagnostics import coverage
+
+MODELS = RAW | {"dose response": ORDINARY["dose response"]} | UNSEEN_RAW
+N_OBSERVATIONS = 24
+N_DRAWS = 10_000
+
+
+def measure(name: str, kind: Any, observations: Array, exact: list[Array]) -> str:
+    model = MODELS[name]
+    pairs = model.pairs(5000 if name == "field" else 10_000, seed=0)
+    started = time.process_time()
+    estimator = kind(model.prior, random_state=0).fit(*pairs)
+    fit_seconds = time.process_time() - started
+    memory = peak_gigabytes()
+
+    started = time.process_time()
+    for x in observations:
+        estimator.sample(x, 1000, random_state=0)
+    milliseconds = 1000 * (time.process_time() - started) / len(observations)
+    errors = list(map(distance, estimator.sample_batch(observations, N_DRAWS, random_state=0), exact))
+    w1 = coverage(estimator, *model.pairs(200, seed=2), n_samples=200, random_state=0).w1
+    theta, x = model.pairs(1000, seed=3)
+    nats = estimator.score(theta, x) - model.prior.log_prob(theta).mean()
+    accuracy = f"{np.mean(errors):.3f} ({max(errors):.2f}) | {w1:.3f} | {nats:.2f}"
+    return f"| {name} | `{kind.__name__}` | {accuracy} | {fit_seconds:.0f} | {memory:.1f} | {milliseconds:.0f} |"
+
+
+def main(*names: str) -> None:
+    print("| model | estimator | error | coverage W1 | nats | fit, s | GB | 1,000 draws, ms |")
+    for name in names or MODELS:
+        observations = MODELS[name].pairs(N_OBSERVATIONS, seed=4)[1]
+        exact = [MODELS[name].quantiles(x, levels_of(np.empty(N_DRAWS))) for x in observations]
+        for kind in LikelihoodEstimator, TelescopingRatioEstimator:
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:  # for its own peak of memory
+                print(process.submit(measure, name, kind, observations, exact).result(), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

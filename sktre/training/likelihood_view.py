@@ -1,0 +1,83 @@
+"""Whether a learned likelihood is worth trying as the telescope's view of x, and learning it if so."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from sktre.data.rows import evenly_spaced
+from sktre.data.validation import Array
+from sktre.factors.base import TrainingSet
+from sktre.features.repeats import RepeatPooling
+from sktre.features.views import FeatureView
+from sktre.likelihood.neighbours import is_ordered
+from sktre.likelihood.rough_prior import RoughPrior
+from sktre.likelihood.search import ModeSearch
+from sktre.likelihood.view import LikelihoodView
+from sktre.training.likelihood import train_likelihood
+from sktre.training.settings import Settings
+from sktre.training.splitting import count_groups
+
+_LEAST_COLUMNS = 5  # the network learns fewer as well by itself, and sooner
+_LEAST_ROWS = 300
+_MOST_PARAMETERS = 16
+_MOST_VALUES = 5 * 10**7  # of x: each row's mode has to be found
+_SAMPLE_VALUES = 2**20
+_PILOT_PASSES = 10
+_UNSEEN_ROWS = 300
+_CATCHING_UP = 0.12  # nats a parameter that more training and the telescope may gain
+_DEGREES_OF_FREEDOM = 2
+
+
+def raw_columns(data: TrainingSet, views: list[FeatureView]) -> Array:
+    """The columns whose likelihood to learn: none where they are few, or are repeats that pooling has summed up."""
+    n, d = data.z.shape
+    varying = views[0].columns
+    none = np.arange(0)
+    least = max(_LEAST_COLUMNS, 2 * d)
+    is_feasible = d <= _MOST_PARAMETERS and n * len(varying) <= _MOST_VALUES and not data.transform.has_discrete
+    if len(varying) < least or not is_feasible or count_groups(data.twins) < _LEAST_ROWS:
+        return none
+    sample = views[0](data.x[evenly_spaced(n, max(_SAMPLE_VALUES // len(varying), 200))])
+    relevant = min((view.columns for view in views if view.reduction is None), key=len)
+    for pooling in (view.reduction for view in views if isinstance(view.reduction, RepeatPooling)):
+        if pooling.layout is None and len(varying) == data.x.shape[1]:
+            # A stationary series looks like repeats, until their order is looked at.
+            return varying if is_ordered(sample, len(pooling.origin)) else none
+        if pooling.layout is not None and len(relevant) < least:
+            return none
+    if len(relevant) >= least:
+        return varying if len(relevant) > len(varying) / 4 else relevant
+    return none
+
+
+def is_promising(pilot: TrainingSet, columns: Array, settings: Settings, seed: int, loss_to_beat: float) -> bool:
+    """Whether after a short training on a few rows the likelihood is near the others' held-out `loss_to_beat`.
+
+    The fewer the rows, the more it leads if it suits the data. Summaries, which it does not suit, so cost little time.
+    """
+    view, unseen = _trained(pilot, columns, replace(settings, max_epochs=_PILOT_PASSES), seed, is_pilot=True)
+    return _normal_loss(view, unseen) < loss_to_beat + _CATCHING_UP * pilot.z.shape[1]
+
+
+def likelihood_view(data: TrainingSet, columns: Array, settings: Settings, seed: int) -> LikelihoodView:
+    return _trained(data, columns, settings, seed, is_pilot=False)[0]
+
+
+def _trained(
+    data: TrainingSet, columns: Array, settings: Settings, seed: int, is_pilot: bool
+) -> tuple[LikelihoodView, TrainingSet]:
+    """The view, and some rows that it has not seen."""
+    rng = np.random.default_rng(seed)
+    learned = train_likelihood(data, columns, np.arange(0), replace(settings, width=None), rng, is_pilot=is_pilot)
+    unseen = data.take(learned.unseen_rows(_UNSEEN_ROWS))
+    search = ModeSearch(learned.likelihood, RoughPrior.fit(data.transform, data.z))
+    return LikelihoodView.fit(search, unseen.x[:], len(data.z)), unseen
+
+
+def _normal_loss(view: LikelihoodView, data: TrainingSet) -> float:
+    """Minus the mean log density of z under its row's approximation, given tails that forgive a failed one."""
+    mean, root = view.normal(view(data.x[:]))
+    residuals = np.linalg.solve(root, (data.z - mean)[..., None])[..., 0]
+    log_density = stats.multivariate_t(np.zeros(data.z.shape[1]), df=_DEGREES_OF_FREEDOM).logpdf(residuals)
+    return float((np.log(np.einsum("nii->ni", root)).sum(axis=1) - log_density).mean())
