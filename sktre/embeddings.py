@@ -1,6 +1,6 @@
-"""Learned summaries to pass as `embedding=`: one for time series and one for exchangeable sets.
+"""Learned summaries to pass as `embedding=`: for time series, for exchangeable sets, and for images.
 
-Both take `(n, length)` or `(n, length, n_channels)`, and each row's length if the rows are padded.
+The first two take `(n, length)` or `(n, length, n_channels)`, and each row's length if the rows are padded.
 Each row is standardised by itself, and its mean and log sd join the output.
 """
 
@@ -17,28 +17,15 @@ from sktre.data.validation import check_count
 _FLOOR = 1e-4
 
 
-class _Pooled(nn.Module):
-    takes_lengths = True
-
+class _Embedding(nn.Module):
     def __init__(self, n_channels: int = 1, width: int = 16) -> None:
         super().__init__()
-        self.n_channels, self.width = check_count(n_channels, "n_channels"), check_count(width, "width")
+        self.n_channels = check_count(n_channels, "n_channels")
+        self.width = check_count(width, "width")
         with isolated_global_generators(0):
             self.layers = nn.ModuleList(self._layers())
 
-    def forward(self, x: torch.Tensor, lengths: torch.Tensor | None = None) -> torch.Tensor:
-        x = x.reshape(len(x), x.shape[1], -1)
-        if x.shape[-1] != self.n_channels:
-            raise ValueError(f"Each element of a row of x has {x.shape[-1]} values. Pass n_channels={x.shape[-1]}.")
-        lengths = x.new_full((len(x),), x.shape[1]) if lengths is None else lengths
-        mean = _mean(x, lengths)
-        sd = (_mean((x - mean[:, None]) ** 2, lengths) + _FLOOR**2).sqrt()
-        return torch.cat([mean, sd.log(), *self._pools((x - mean[:, None]) / sd[:, None], lengths)], dim=1)
-
     def _layers(self) -> list[nn.Module]:
-        raise NotImplementedError
-
-    def _pools(self, z: torch.Tensor, lengths: torch.Tensor) -> list[torch.Tensor]:
         raise NotImplementedError
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -49,7 +36,7 @@ class _Pooled(nn.Module):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """Plain arrays, like everything else that sktre learns. A subclass may hold more, and is left to torch."""
-        if type(self) not in (SeriesEmbedding, SetEmbedding):
+        if type(self) not in (SeriesEmbedding, SetEmbedding, ImageEmbedding):
             return super().__reduce_ex__(protocol)
         holder = Saved()
         vars(holder).update({name: weight.cpu().numpy() for name, weight in self.state_dict().items()})
@@ -66,6 +53,22 @@ class _Pooled(nn.Module):
         self.load_state_dict({name: torch.tensor(array) for name, array in vars(holder).items()}, assign=True)
         for name in state.get("frozen", ()):
             self.get_parameter(name).requires_grad_(False)
+
+
+class _Pooled(_Embedding):
+    takes_lengths = True
+
+    def forward(self, x: torch.Tensor, lengths: torch.Tensor | None = None) -> torch.Tensor:
+        x = x.reshape(len(x), x.shape[1], -1)
+        if x.shape[-1] != self.n_channels:
+            raise ValueError(f"Each element of a row of x has {x.shape[-1]} values. Pass n_channels={x.shape[-1]}.")
+        lengths = x.new_full((len(x),), x.shape[1]) if lengths is None else lengths
+        mean = _mean(x, lengths)
+        sd = (_mean((x - mean[:, None]) ** 2, lengths) + _FLOOR**2).sqrt()
+        return torch.cat([mean, sd.log(), *self._pools((x - mean[:, None]) / sd[:, None], lengths)], dim=1)
+
+    def _pools(self, z: torch.Tensor, lengths: torch.Tensor) -> list[torch.Tensor]:
+        raise NotImplementedError
 
 
 class SeriesEmbedding(_Pooled):
@@ -128,6 +131,78 @@ class SetEmbedding(_Pooled):
     def _pools(self, z: torch.Tensor, lengths: torch.Tensor) -> list[torch.Tensor]:
         first = nn.functional.silu(self.layers[0](z))
         return [_mean(first, lengths), _mean(self.layers[1](first).tanh(), lengths)]
+
+
+class ImageEmbedding(_Embedding):
+    """Convolutions at several scales, each averaged over the image, with where in the image they respond.
+
+    Parameters
+    ----------
+    n_channels : int, default=1
+        Values in each pixel. A row is `(height, width)`, or has its channels along the first or the last axis.
+    width : int, default=16
+        Filters at each scale.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sktre.embeddings import ImageEmbedding
+    >>> ImageEmbedding(width=4)(torch.zeros(3, 16, 16)).shape
+    torch.Size([3, 50])
+    """
+
+    takes_images = True
+
+    _N_SCALES = 3
+    _N_ORDERS = 3  # the image, its Laplacian, and that one's: a smooth field's roughness is too faint to learn
+
+    def _layers(self) -> list[nn.Module]:
+        return [nn.Conv2d(self._N_ORDERS * self.n_channels, self.width, 3, padding=1) for _ in range(self._N_SCALES)]
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        image = self._channels_first(x)
+        mean = image.mean((2, 3), keepdim=True)
+        image = image - mean
+        pools = [mean.flatten(1)]
+        for layer in self.layers:
+            orders, sd = _with_laplacians(image, self._N_ORDERS)
+            h = layer(orders / sd)
+            energy = h.relu() ** 2 + _FLOOR
+            total = energy.mean((2, 3))
+            pools += [sd.log().flatten(1), h.tanh().mean((2, 3)), total.log()]
+            pools += [_centroid(energy.mean(axis)) for axis in (2, 3)] if layer is not self.layers[0] else []
+            image = nn.functional.avg_pool2d(image, 2, ceil_mode=True)
+        return torch.cat(pools, dim=1)
+
+    def _channels_first(self, x: torch.Tensor) -> torch.Tensor:
+        if x.ndim == 3 and self.n_channels == 1:
+            return x[:, None]
+        if x.ndim == 4 and self.n_channels in (x.shape[1], x.shape[3]):
+            return x if x.shape[1] == self.n_channels else x.permute(0, 3, 1, 2)
+        raise ValueError(
+            f"ImageEmbedding(n_channels={self.n_channels}) got rows of shape {tuple(x.shape[1:])}. Reshape each to "
+            "(height, width), or to (n_channels, height, width) and pass n_channels."
+        )
+
+
+def _with_laplacians(image: torch.Tensor, n_orders: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The image and its repeated Laplacians as channels, and each one's root mean square. The rim has none."""
+    orders = [image]
+    sds = [image.square().mean((2, 3), keepdim=True)]
+    for rim in range(1, n_orders):
+        if min(image.shape[2:]) > 2:
+            around = image[..., 2:, 1:-1] + image[..., :-2, 1:-1] + image[..., 1:-1, 2:] + image[..., 1:-1, :-2]
+            image = around - 4 * image[..., 1:-1, 1:-1]
+            orders.append(nn.functional.pad(image, (rim,) * 4))
+        else:
+            orders.append(torch.zeros_like(orders[0]))
+        sds.append(image.square().mean((2, 3), keepdim=True))
+    return torch.cat(orders, dim=1), (torch.cat(sds, dim=1) + _FLOOR**2).sqrt()
+
+
+def _centroid(profile: torch.Tensor) -> torch.Tensor:
+    """Where along its last axis the mass of `profile` lies, from −2 to 2."""
+    return profile @ torch.linspace(-2, 2, profile.shape[-1], device=profile.device) / profile.sum(-1)
 
 
 def _mean(h: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:

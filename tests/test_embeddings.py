@@ -7,7 +7,7 @@ from known_posteriors import G, distance
 from scipy import signal, stats
 
 from sktre import CalibratedRatio, Prior, RatioEstimator, TelescopingRatioEstimator
-from sktre.embeddings import SeriesEmbedding, SetEmbedding
+from sktre.embeddings import ImageEmbedding, SeriesEmbedding, SetEmbedding
 
 
 @pytest.mark.parametrize("kind", [SeriesEmbedding, SetEmbedding])
@@ -52,6 +52,24 @@ def test_the_series_embedding_finds_an_autoregression():
     mean, sd = (before * after).sum(axis=1) / power, power**-0.5
     exact = stats.truncnorm.logpdf(theta[3000:, 0], (-0.8 - mean) / sd, (0.8 - mean) / sd, mean, sd)
     assert model.score(theta[3000:], x[3000:]) > exact.mean() - 0.1
+
+
+def test_the_image_embedding_finds_where_a_spot_is():
+    prior = Prior({"down": stats.uniform(3, 5), "across": stats.uniform(3, 5)})
+    theta = prior.sample(1600, random_state=0)
+    down, across = (np.exp(-((np.arange(12) - centre[:, None]) ** 2) / 4) for centre in theta.T)
+    images = np.random.default_rng(0).normal(down[:, :, None] * across[:, None], 0.1)
+    model = TelescopingRatioEstimator(prior, embedding=ImageEmbedding(width=4), random_state=0)
+    model = pickle.loads(pickle.dumps(model.fit(theta[:1500], images[:1500])))
+    cramer_rao = 0.1 / np.sqrt(np.pi / 2)
+    assert (model.predict(images[1500:]) - theta[1500:]).std() < 1.5 * cramer_rao
+    with pytest.raises(ValueError, match="Reshape"):
+        model.fit(theta, images.reshape(1600, -1))
+
+
+def test_an_images_channels_may_come_first_or_last():
+    x = torch.tensor(np.random.default_rng(0).normal(size=(2, 3, 7, 5))).float()
+    assert torch.allclose(ImageEmbedding(3)(x), ImageEmbedding(3)(x.permute(0, 2, 3, 1)), atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", [TelescopingRatioEstimator, RatioEstimator])

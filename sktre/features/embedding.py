@@ -40,7 +40,7 @@ class Embedded:
             table = np.asarray(sample, float).reshape(len(sample), -1)
             if _columns_differ(table):
                 values = table
-            elif x.ndim > 3:  # an image
+            elif x.ndim > 3 or getattr(module, "takes_images", False):
                 values = table.reshape(-1, 1)
         scaler = ColumnScaler.fit(values, may_warp=not takes_lengths)
         log_length = float(np.log([len(row) for row in sample]).mean())
