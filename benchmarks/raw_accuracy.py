@@ -39,14 +39,23 @@ def measure(name: str, kind: Any, observations: Array, exact: list[Array]) -> st
     return f"| {name} | `{kind.__name__}` | {accuracy} | {fit_seconds:.0f} | {memory:.1f} | {milliseconds:.0f} |"
 
 
+def exact_quantiles(name: str, observations: Array) -> list[Array]:
+    return [MODELS[name].quantiles(x, levels_of(np.empty(N_DRAWS))) for x in observations]
+
+
+def in_new_process(function: Any, *arguments: Any) -> Any:
+    """So that each peak of memory is its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
 def main(*names: str) -> None:
     print("| model | estimator | error | coverage W1 | nats | fit, s | GB | 1,000 draws, ms |")
     for name in names or MODELS:
         observations = MODELS[name].pairs(N_OBSERVATIONS, seed=4)[1]
-        exact = [MODELS[name].quantiles(x, levels_of(np.empty(N_DRAWS))) for x in observations]
+        exact = in_new_process(exact_quantiles, name, observations)
         for kind in LikelihoodEstimator, TelescopingRatioEstimator:
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:  # for its own peak of memory
-                print(process.submit(measure, name, kind, observations, exact).result(), flush=True)
+            print(in_new_process(measure, name, kind, observations, exact), flush=True)
 
 
 if __name__ == "__main__":

@@ -141,6 +141,14 @@ def test_a_form_that_does_not_suit_the_model_still_covers():
     assert coverage(model, *pairs(200, 2), n_samples=100, random_state=0).w1 < 0.06
 
 
+def test_a_column_without_noise_is_not_overtrusted():
+    theta, x = lines(900)
+    x[:, 0] = np.exp(theta[:, 0] / 2) - 1
+    draws = LikelihoodEstimator(LINE, random_state=0).fit(theta[:870], x[:870]).sample_batch(x[870:], 200, 0)[..., 0]
+    assert np.median(draws.std(axis=1)) < 0.01
+    assert np.quantile(np.abs(draws.mean(axis=1) - theta[870:, 0]) / draws.std(axis=1), 0.8) < 2
+
+
 def test_a_warm_start_gains_from_more_rows():
     theta, x = lines(3000)
     model = LikelihoodEstimator(LINE, warm_start=True, random_state=0).fit(theta[:60], x[:60])

@@ -33,7 +33,7 @@ def log_densities(noise, x, location, shape, tail=0.3):
 @pytest.mark.parametrize(("power", "n_outputs"), [(1, 1), (1, 7), (0, 7)])
 def test_a_density_integrates_to_one(power, n_outputs, seed):
     shape = np.random.default_rng(seed).normal(0, 0.4, n_outputs)
-    noise = MixtureNoise(power * ONE, 0 * ONE, -np.inf * ONE, np.inf * ONE)
+    noise = MixtureNoise(power * ONE, 0 * ONE, -np.inf * ONE, np.inf * ONE, 1e-200 * ONE)
     y = np.sinh(np.linspace(-5.5, 5.5, 4001))
     x = y if power else np.exp(y)
     density = np.exp(log_densities(noise, x, 0.3, shape))
@@ -45,8 +45,14 @@ def test_a_density_integrates_to_one(power, n_outputs, seed):
 @pytest.mark.parametrize("power", [1, 0.5, 0])
 def test_the_cells_masses_sum_to_one(power, seed):
     shape = np.random.default_rng(seed).normal(0, 0.4, 7)
-    noise = MixtureNoise(power * ONE, ONE, 0 * ONE, 9 * ONE)
+    noise = MixtureNoise(power * ONE, ONE, 0 * ONE, 9 * ONE, 0 * ONE)
     assert np.exp(log_densities(noise, np.arange(10.0), 2.0, shape)).sum() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_log_scale_goes_on_smoothly_through_zero():
+    noise = MixtureNoise(0 * ONE, 0 * ONE, -np.inf * ONE, np.inf * ONE, 0.5 * ONE)
+    x = np.linspace(-10, 200, 40_001)
+    assert integrate.trapezoid(np.exp(log_densities(noise, x, -0.5, [-0.5], tail=0)), x) == pytest.approx(1, abs=1e-3)
 
 
 def test_count_noise_is_poisson_or_binomial():

@@ -98,7 +98,10 @@ class PosteriorEstimator(Saved, BaseEstimator):
         return terms if per_factor else terms.sum(axis=1)
 
     def log_likelihood(self, theta: Any, x: Any) -> Array:
-        """log p(x | θ) in the units of x, where a `LikelihoodEstimator` has learned it: `(n,)`. One `x` broadcasts."""
+        """log p(x | θ), where a `LikelihoodEstimator` has learned it: `(n,)`. One `x` broadcasts.
+
+        It is a density of the rows that the estimator gets, after any steps of a Pipeline.
+        """
         model = fitted_model(self)
         return model.for_pairs(theta, x, model.amortized.log_likelihood)
 

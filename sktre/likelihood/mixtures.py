@@ -36,6 +36,7 @@ _OTHER_COMPONENTS = np.array([[-2.0, -2.0], [0.3, -0.3], [0.3, -0.3]])  # logits
 class MixtureNoise:
     """`step` is the width of a column's cells, or 0 if it has a density. `least` and `most` are its open cells.
 
+    Below `floor` the scale goes on in a straight line, or a zero in data on a log scale would outweigh all the rest.
     With `waves`, the noise is that of their amplitudes.
     """
 
@@ -43,6 +44,7 @@ class MixtureNoise:
     step: Array
     least: Array
     most: Array
+    floor: Array
     waves: Waves | None = None
 
     has_free_scale: ClassVar = True
@@ -62,7 +64,7 @@ class MixtureNoise:
                 log_likelihood[k, allowed] = log_slope - np.log(spread + 1e-300)
         # The columns of a curve or a series must share a scale, or noise would choose one for each.
         log_likelihood[log_likelihood.sum(axis=1).argmax()] += _OWN_POWER_GAIN
-        return cls(_POWERS[log_likelihood.argmax(axis=0)], step, least, most)
+        return cls(_POWERS[log_likelihood.argmax(axis=0)], step, least, most, np.where(step > 0, 0, x.min(axis=0) / 2))
 
     def warp(self, x: Array) -> Array:
         y = self._box_cox(x + self.step / 2)
@@ -74,7 +76,7 @@ class MixtureNoise:
     def targets(self, x: Array, unit: Array) -> tuple[dict[str, Array], Array]:
         has_cell = self.step > 0
         is_warped = (self.power != 1) & ~has_cell
-        log_slope = np.log(np.maximum(x[:, is_warped], 1e-300)) @ (self.power[is_warped] - 1)
+        log_slope = np.log(np.maximum(x, self.floor)[:, is_warped]) @ (self.power[is_warped] - 1)
         log_jacobian = log_slope - np.log(unit[~has_cell]).sum()
         if not has_cell.any():
             return {}, log_jacobian
@@ -105,7 +107,9 @@ class MixtureNoise:
         y = x.astype(float)
         for power in _POWERS[1:]:
             if (own := self.power == power).any():
-                y[:, own] = _box_cox(y[:, own], power)
+                above = np.maximum(y[:, own], self.floor[own])
+                slope = np.where(self.floor[own] > 0, self.floor[own], 1) ** (power - 1)
+                y[:, own] = _box_cox(above, power) + (y[:, own] - above) * slope
         return y
 
 

@@ -20,6 +20,8 @@ from sktre.likelihood.positions import column_positions, series_positions, wave_
 from sktre.likelihood.waves import Waves
 from sktre.parameters.transform import Transform
 
+LEAST_NOISE = 1e-4  # of a column's spread: below that, rounding would pass for a sharp posterior
+
 _SCALE_ROWS = 3000
 _SAMPLE_VALUES = 2**20
 _SHORTEST_SERIES = 8
@@ -50,7 +52,7 @@ def candidate_likelihoods(
         y = noise.warp(scored[sample])
         curve = noise.mean_curve(inputs, limits, scored, len(np.unique(twins)))
         residual = y - curve(inputs[sample])
-        unit = _shared(np.maximum(robust_sd(residual), 1e-7 * y.std(axis=0)))
+        unit = _shared(np.maximum(robust_sd(residual), LEAST_NOISE * y.std(axis=0)))
         spread = _shared(np.maximum(robust_sd((y - curve.offset) / unit), 1))
         return Likelihood(columns, conditions, condition_scaler, noise, curve, unit, spread, (), {}), residual / unit
 

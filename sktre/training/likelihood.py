@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sktre._random import stream
 from sktre.data.rows import evenly_spaced, flat_rows, row_chunks
 from sktre.data.validation import Array
 from sktre.factors.base import History, TrainingSet
 from sktre.likelihood import network
 from sktre.likelihood.density import Likelihood
-from sktre.likelihood.start import candidate_likelihoods, with_mixture
+from sktre.likelihood.start import LEAST_NOISE, candidate_likelihoods, with_mixture
 from sktre.training.examples import Examples
 from sktre.training.losses.likelihood import LikelihoodLoss
 from sktre.training.selection import select
@@ -116,7 +117,9 @@ def train_likelihood(
     def begin(start: Likelihood, settings: Settings) -> _Candidate:
         rows = start.values(x)
         inputs = np.hstack([z, rows.conditions])
-        in_memory = {"inputs": inputs, "residual": start.residuals(rows, inputs[:, None]), **rows.targets}
+        residual = start.residuals(rows, inputs[:, None])
+        residual += LEAST_NOISE * start.spread * stream(seed, "dither").standard_normal(residual.shape, np.float32)
+        in_memory = {"inputs": inputs, "residual": residual, **rows.targets}
 
         def read(some: Array) -> dict[str, Array]:
             if not start.offsets:
