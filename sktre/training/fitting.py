@@ -38,7 +38,7 @@ _SELECTION_ROWS = (20_000, 100_000)
 _PILOT_ROWS = 1200
 _PILOT_ROUNDS = 6
 _LIKELIHOOD_STAGES = (16, 64)  # rounds: the likelihood's view starts near its end, and the others far from theirs
-_FULL_DECAY_FEATURES = 7
+_FULL_DECAY_COLUMNS = 7
 _LEAST_DECAY_SHARE = 0.3
 _PLAIN_LEAD = 0.003  # nats that another view must gain, since it may lose information
 _EMBEDDED_BATCH_SIZE = 128  # an embedding's cost is in its rows, not in the steps
@@ -103,8 +103,8 @@ def _on_view(
 ) -> _Candidate:
     transform, z, twins = data.transform, data.z, data.twins
     inputs = ViewInputs(view, data.x, may_whiten=count_groups(twins) >= LARGE_SAMPLE)
-    # Few features leave a network little noise to learn, and decay would only blur sharp posteriors.
-    decay_share = np.clip(inputs.n_features / _FULL_DECAY_FEATURES, _LEAST_DECAY_SHARE, 1)
+    # Few columns leave a network little noise to learn, and decay would only blur sharp posteriors.
+    decay_share = np.clip(data.x.shape[1] / _FULL_DECAY_COLUMNS, _LEAST_DECAY_SHARE, 1)
     settings = replace(settings, weight_decay=settings.weight_decay * float(decay_share))
     start: Start
     if isinstance(view, LikelihoodView) and isinstance(settings.head, MixtureHead):
