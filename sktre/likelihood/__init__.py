@@ -4,3 +4,5 @@
 
 A simulation gives the posterior's side one example, and this side one for every column.
 """
+
+from sktre.likelihood import counts, mixtures  # noqa: F401  (a saved model may name either kind of noise)

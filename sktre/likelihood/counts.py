@@ -15,6 +15,7 @@ from sktre._network import Weights
 from sktre._saving import learned
 from sktre.data.validation import Array
 from sktre.likelihood.curve import MeanCurve
+from sktre.likelihood.curve_of_counts import curve_of_counts
 from sktre.likelihood.noise import Prediction
 
 _ATOM_SHARE = 0.002
@@ -62,7 +63,7 @@ class CountNoise:
             variance = mean if self.size is None else mean * special.expit(-location)
             return x - mean, np.maximum(variance, np.abs(x - mean) / _LONGEST_STEP)
 
-        return MeanCurve.of_counts(inputs, limits, self.warp(x), n_groups, linearise)
+        return curve_of_counts(inputs, limits, self.warp(x), n_groups, linearise)
 
     def targets(self, x: Array, unit: Array) -> tuple[dict[str, Array], Array]:
         mean = self._mean(x)

@@ -11,10 +11,8 @@ from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
 from sktre.features.scaling import ColumnScaler
 from sktre.likelihood import network
-from sktre.likelihood.counts import CountNoise
 from sktre.likelihood.curve import MeanCurve
-from sktre.likelihood.mixtures import MixtureNoise
-from sktre.likelihood.noise import Prediction
+from sktre.likelihood.noise import Noise, Prediction
 
 _CACHE_VALUES = 2**14
 _NEAREST = 4  # offsets that the window's network reads
@@ -52,7 +50,7 @@ class Likelihood:
     columns: Array
     conditions: Array
     condition_scaler: ColumnScaler
-    noise: CountNoise | MixtureNoise
+    noise: Noise
     curve: MeanCurve
     unit: Array
     spread: Array  # of the values themselves, in those units

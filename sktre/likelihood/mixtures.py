@@ -17,6 +17,7 @@ from sktre._network import Weights
 from sktre._saving import learned
 from sktre.data.validation import Array
 from sktre.likelihood.curve import MeanCurve
+from sktre.likelihood.curve_of_values import curve_of_values
 from sktre.likelihood.noise import Prediction
 from sktre.likelihood.waves import Waves
 from sktre.parameters.axes import LOG_ROOT_2PI
@@ -71,7 +72,7 @@ class MixtureNoise:
         return y if self.waves is None else self.waves(y)
 
     def mean_curve(self, inputs: Array, limits: Array, x: Array, n_groups: int) -> MeanCurve:
-        return MeanCurve.of_values(inputs, limits, self.warp(x), n_groups)
+        return curve_of_values(inputs, limits, self.warp(x), n_groups)
 
     def targets(self, x: Array, unit: Array) -> tuple[dict[str, Array], Array]:
         has_cell = self.step > 0

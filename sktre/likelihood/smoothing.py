@@ -63,12 +63,22 @@ class Smoothness(NamedTuple):
             ratio = squares * np.exp(-prior.log_decay[:, None] - prior.log_size)
             slope = ratio - determined
             weight = (ratio + determined) / 2
+            # The sizes' block of the Hessian is diagonal, so they are eliminated first.
             mixed = self.traits.T @ weight
-            hessian = np.block(
-                [[self.traits.T * weight.sum(axis=1) @ self.traits, mixed], [mixed.T, np.diag(weight.sum(axis=0))]]
-            )
-            hessian += np.diag(_DAMPING + 1e-3 * np.diag(hessian))
-            step = np.linalg.solve(hessian, np.r_[self.traits.T @ slope.sum(axis=1), slope.sum(axis=0)])
-            rates, log_size = np.split(step.clip(-_LONGEST_STEP, _LONGEST_STEP) / 2, [len(self.rates)])
-            prior = prior._replace(rates=prior.rates + rates, log_size=prior.log_size + log_size)
+            of_sizes = _damped(weight.sum(axis=0))
+            of_rates = self.traits.T * weight.sum(axis=1) @ self.traits
+            np.fill_diagonal(of_rates, _damped(np.diag(of_rates)))
+            size_slope = slope.sum(axis=0)
+            rate_slope = self.traits.T @ slope.sum(axis=1) - mixed @ (size_slope / of_sizes)
+            rate_step = np.linalg.solve(of_rates - mixed / of_sizes @ mixed.T, rate_slope)
+            size_step = (size_slope - rate_step @ mixed) / of_sizes
+            prior = prior._replace(rates=prior.rates + _half(rate_step), log_size=prior.log_size + _half(size_step))
         return prior
+
+
+def _damped(curvature: Array) -> Array:
+    return 1.001 * curvature + _DAMPING
+
+
+def _half(step: Array) -> Array:
+    return step.clip(-_LONGEST_STEP, _LONGEST_STEP) / 2

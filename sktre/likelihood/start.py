@@ -15,6 +15,7 @@ from sktre.likelihood.curve import FEW_COLUMNS, robust_sd
 from sktre.likelihood.density import Likelihood
 from sktre.likelihood.mixtures import MixtureNoise, with_components
 from sktre.likelihood.neighbours import find_offsets, is_ordered
+from sktre.likelihood.noise import Noise
 from sktre.likelihood.polynomials import quick_residuals
 from sktre.likelihood.positions import column_positions, series_positions, wave_positions
 from sktre.likelihood.waves import Waves
@@ -47,7 +48,7 @@ def candidate_likelihoods(
     p = len(columns)
     sample = evenly_spaced(len(x), max(_SAMPLE_VALUES // p, 500))
 
-    def around_curve(noise: CountNoise | MixtureNoise) -> tuple[Likelihood, Array]:
+    def around_curve(noise: Noise) -> tuple[Likelihood, Array]:
         """With independent columns and no weights yet; and some rows' residuals, in its units."""
         y = noise.warp(scored[sample])
         curve = noise.mean_curve(inputs, limits, scored, len(np.unique(twins)))
@@ -67,7 +68,7 @@ def candidate_likelihoods(
 
     some = evenly_spaced(len(x), _SCALE_ROWS)
     mixture = MixtureNoise.fit(scored[some], partial(quick_residuals, inputs[some], limits))
-    noises: list[CountNoise | MixtureNoise] = [*CountNoise.candidates(scored), mixture]
+    noises: list[Noise] = [*CountNoise.candidates(scored), mixture]
     for noise in noises:
         plain, residual = around_curve(noise)
         if isinstance(noise, CountNoise) and (binomial := noise.binomial(scored[sample], plain.curve(inputs[sample]))):
