@@ -27,7 +27,7 @@ from sktre.training.inputs import ViewInputs
 from sktre.training.likelihood_view import is_promising, likelihood_view, raw_columns
 from sktre.training.losses.two_sample import TwoSampleLoss
 from sktre.training.modules import EmbeddedNetwork, Network
-from sktre.training.selection import select
+from sktre.training.selection import STAGES, select
 from sktre.training.settings import LARGE_SAMPLE, Settings
 from sktre.training.splitting import count_groups, label_copies, subsample
 from sktre.training.torch_state import gradients_in_float32, one_thread
@@ -40,7 +40,7 @@ _PILOT_ROUNDS = 6
 _LIKELIHOOD_STAGES = (16, 64)  # rounds: the likelihood's view starts near its end, and the others far from theirs
 _FULL_DECAY_COLUMNS = 7
 _LEAST_DECAY_SHARE = 0.3
-_PLAIN_LEAD = 0.003  # nats that another view must gain, since it may lose information
+_LEAD = 0.003  # nats. Plain columns lose no information, and the likelihood's view learns less noise
 _EMBEDDED_BATCH_SIZE = 128  # an embedding's cost is in its rows, not in the steps
 
 
@@ -64,7 +64,7 @@ def train_factors(data: TrainingSet, settings: Settings, rng: np.random.Generato
         best = _best(candidates, data.transform)
         if len(columns) and _likelihood_may_win(some, columns, best.inputs.view, trial, seed):
             rival = _on_view(some, likelihood_view(some, columns, trial, seed), trial, np.random.default_rng(seed))
-            best = _best([best, rival], data.transform, stages=_LIKELIHOOD_STAGES)
+            best = _best([rival, best], data.transform, _LIKELIHOOD_STAGES)
         if trial != settings or some is not data:
             best = _on_view(data, best.inputs.view, settings, np.random.default_rng(seed))
         del candidates  # with their buffers
@@ -131,13 +131,13 @@ def _likelihood_may_win(data: TrainingSet, columns: Array, view: Any, settings: 
     return is_promising(pilot, columns, settings, seed, loss)
 
 
-def _best(candidates: list[_Candidate], transform: Transform, **how: Any) -> _Candidate:
-    """The one with the highest held-out log posterior. The first, on the plain columns, has a small lead."""
+def _best(candidates: list[_Candidate], transform: Transform, stages: tuple[int, ...] = STAGES) -> _Candidate:
+    """The one with the highest held-out log posterior. The first has a small lead."""
     is_continuous = [not isinstance(axis, DiscreteAxis) for axis in transform.axes]
     # A loss is a density of residuals.
     offsets = np.array([np.log(each.start.scale[is_continuous]).sum() for each in candidates])
-    offsets[0] -= _PLAIN_LEAD
-    return candidates[select([each.trainer for each in candidates], offsets, **how)]
+    offsets[0] -= _LEAD
+    return candidates[select([each.trainer for each in candidates], offsets, stages)]
 
 
 def train_with_embedding(

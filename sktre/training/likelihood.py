@@ -17,7 +17,7 @@ from sktre.likelihood.density import Likelihood
 from sktre.likelihood.start import LEAST_NOISE, candidate_likelihoods, with_mixture
 from sktre.training.examples import Examples
 from sktre.training.losses.likelihood import LikelihoodLoss
-from sktre.training.selection import select
+from sktre.training.selection import STAGES, select
 from sktre.training.settings import Settings
 from sktre.training.splitting import count_groups, held_out_mask, subsample
 from sktre.training.torch_state import gradients_in_float32, one_thread
@@ -145,7 +145,7 @@ def train_likelihood(
         misfit = _MISFIT_GAIN * len(columns) * any(each.start.curve.is_rough for each in forms)
         dependence_cost = _DEPENDENCE_COST + misfit
         offsets = np.array([dependence_cost * bool(each.start.offsets) - each.log_constant for each in forms])
-        best = forms[select(trainers, offsets, _PILOT_STAGES) if is_pilot else select(trainers, offsets)]
+        best = forms[select(trainers, offsets, _PILOT_STAGES if is_pilot else STAGES)]
         if not is_pilot and (start := with_mixture(best.start)) is not None:
             forms = [best, begin(start, trial)]
             mixture_cost = _MIXTURE_COST * (len(columns) + 5) + misfit / 3

@@ -7,10 +7,10 @@ import numpy as np
 from sktre.data.validation import Array
 from sktre.training.trainer import Trainer
 
-_STAGES = (4, 8, 16)  # rounds
+STAGES = (4, 8, 16)  # rounds
 
 
-def select(trainers: Sequence[Trainer], offsets: Array, stages: Sequence[int] = _STAGES) -> int:
+def select(trainers: Sequence[Trainer], offsets: Array, stages: Sequence[int] = STAGES) -> int:
     """The index of the best. Adding `offsets` makes the losses comparable.
 
     All train side by side, and after each stage those that are too far behind to catch up are dropped.
