@@ -34,7 +34,7 @@ def raw_columns(data: TrainingSet, views: list[FeatureView]) -> Array:
     n, d = data.z.shape
     varying = views[0].columns
     none = np.arange(0)
-    least = max(_LEAST_COLUMNS, 2 * d)
+    least = max(_LEAST_COLUMNS, 2 * d + 1)
     is_feasible = d <= _MOST_PARAMETERS and n * len(varying) <= _MOST_VALUES and not data.transform.has_discrete
     if len(varying) < least or not is_feasible or count_groups(data.twins) < _LEAST_ROWS:
         return none
