@@ -44,7 +44,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
     callbacks : list of skorch callbacks, optional
     warm_start : bool, default=False
         Whether `fit` trains the fitted network on. Give it the earlier simulations, followed by the new ones.
-        Fewer rows than before only fine-tune it, at a lower rate.
+        Fewer rows than before only fine-tune it, at a lower rate, and only if that gains beyond chance.
     device : str, default="cpu"
         Where the network trains. With "cuda" it also runs there afterwards, on any machine that has a GPU.
     random_state : int or generator, optional

@@ -89,7 +89,7 @@ class TrainedEstimator(LearnedEstimator):
         n_before = earlier.typical[0].n_simulations if earlier else 0
         if is_fewer := n_independent < n_before:  # so few must not undo what more have taught
             pace = (n_independent / n_before) ** 0.5 / 2
-            settings = replace(settings, learning_rate=pace * settings.learning_rate, refits_start=False)
+            settings = replace(settings, learning_rate=pace * settings.learning_rate, is_fine_tuning=True)
             prior_factors = earlier.amortized.prior_factors  # type: ignore[union-attr]
         else:
             prior_factors = _fit_prior_factors(transform, z, simulations.twins, settings.device, self.random_state)

@@ -110,7 +110,7 @@ def _on_view(
     if isinstance(view, LikelihoodView) and isinstance(settings.head, MixtureHead):
         start = NormalStart(view, np.ones(z.shape[1]))
         centre = start.centre(inputs.features(slice(None)))
-    elif earlier is None or settings.refits_start:
+    elif earlier is None or not settings.is_fine_tuning:
         start, centre = LinearStart.fit(transform, inputs.features, z, inputs.chunks, twins)
     else:
         start = earlier.start

@@ -26,7 +26,13 @@ class AverageWeights(Callback):
 
 
 class KeepBest(Callback):
-    """End with the weights of the lowest held-out loss, which may be the first ones. Raise if training diverges."""
+    """End with the weights of the lowest held-out loss, which may be the first ones. Raise if training diverges.
+
+    The first ones also stay unless the loss falls by `least_gain`.
+    """
+
+    def __init__(self, least_gain: float = 0.0) -> None:
+        self.least_gain = least_gain
 
     def initialize(self) -> "KeepBest":
         self.best_: list[torch.Tensor] = []
@@ -40,6 +46,7 @@ class KeepBest(Callback):
             sizes = [len(batch.targets["weight"]) for batch in dataset_valid.batches]
             self.first_loss_ = float(np.average(losses, weights=sizes))
             self._keep(net, self.first_loss_)
+            self.first_ = self.best_
 
     def on_epoch_end(self, net: NeuralNet, **unused: Any) -> None:
         loss = net.history[-1, "valid_loss"]
@@ -53,7 +60,8 @@ class KeepBest(Callback):
         if losses and min(losses) > _DIVERGED * (1 + abs(self.first_loss_)):
             raise self._divergence(losses[-1])
         net.optimizer_.use_average()  # so that the iterate is set aside, for training to go on from
-        for tensor, best in zip(_state(net.module_), self.best_, strict=False):
+        has_gained = not self.best_ or self.first_loss_ - self.lowest_loss_ >= self.least_gain
+        for tensor, best in zip(_state(net.module_), self.best_ if has_gained else self.first_, strict=False):
             tensor.copy_(best)
 
     def _keep(self, net: NeuralNet, loss: float) -> None:

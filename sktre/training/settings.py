@@ -22,7 +22,7 @@ class Settings:
     max_epochs: int = 500
     callbacks: tuple[Any, ...] = ()
     device: str = "cpu"
-    refits_start: bool = True  # where training continues
+    is_fine_tuning: bool = False  # on fewer rows than the network has learned from
 
     @classmethod
     def of(cls, estimator: Any, **others: Any) -> Self:

@@ -21,6 +21,7 @@ from sktre.training.settings import Settings
 
 MAX_BATCH_SIZE = 1024
 _GPU_BATCHES = 8  # a GPU takes as long over this many as over one
+_EVIDENCE = 4.0  # nats over all held-out rows, which chance seldom gives
 _USUAL_PASS = 40  # steps
 _SHORTEST_PASS = 10  # steps that `max_epochs` allows for each pass, however few the rows
 
@@ -53,7 +54,7 @@ class Trainer:
         decay = settings.weight_decay / max(relative_pass, 1 / 3)
         max_steps = settings.max_epochs * max(self.batches.steps_per_pass, _SHORTEST_PASS)
 
-        keep_best = KeepBest()
+        keep_best = KeepBest(_EVIDENCE / len(held_out) if settings.is_fine_tuning else 0)
         self.plateaus = CutOnPlateau(keep_best)
         self.progress = ShowProgress()
         self.net = Net(
