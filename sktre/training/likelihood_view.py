@@ -25,7 +25,8 @@ _MOST_VALUES = 5 * 10**7  # of x: each row's mode has to be found
 _SAMPLE_VALUES = 2**20
 _PILOT_PASSES = 10
 _UNSEEN_ROWS = 300
-_CATCHING_UP = 0.2  # nats that more training and the telescope may gain
+_INDEPENDENT_MARGIN = 0.45  # nats that more training and the telescope may gain
+_DEPENDENT_MARGIN = 0.15  # less, since summaries depend on one another too
 _DEGREES_OF_FREEDOM = 2
 
 
@@ -57,7 +58,8 @@ def is_promising(pilot: TrainingSet, columns: Array, settings: Settings, seed: i
     The fewer the rows, the more it leads if it suits the data. Summaries, which it does not suit, so cost little time.
     """
     view, unseen = _trained(pilot, columns, replace(settings, max_epochs=_PILOT_PASSES), seed, is_pilot=True)
-    return _normal_loss(view, unseen) < loss_to_beat + _CATCHING_UP
+    margin = _DEPENDENT_MARGIN if view.search.likelihood.offsets else _INDEPENDENT_MARGIN
+    return _normal_loss(view, unseen) < loss_to_beat + margin
 
 
 def likelihood_view(data: TrainingSet, columns: Array, settings: Settings, seed: int) -> LikelihoodView:
