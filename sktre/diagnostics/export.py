@@ -17,7 +17,7 @@ def to_arviz(draws: Any, names: Sequence[str] | None = None, *, n_samples: int =
 
     A `Posterior` is drawn from `n_samples` times, and keeps its names. With an array, pass the estimator's
     `parameter_names_` as `names`. A table's own labels are the default, and are matched to `names` where they are the
-    same words. ArviZ cannot hold every name: "draw" and "chain" become "draw_" and "chain_", and "km/h"
+    same words. ArviZ cannot hold every name: "draw" and "chain" become "`draw_`" and "`chain_`", and "km/h"
     becomes "km_h".
     """
     if isinstance(draws, Posterior):
