@@ -22,7 +22,7 @@ class NormalStart:
     """`view.normal(features)` gives the means and the roots."""
 
     view: LikelihoodView
-    scale: Array  # ones: the size is each row's own
+    scale: Array  # times each row's own: ones in training, and the view's optimism afterwards
 
     @property
     def n_columns(self) -> int:
@@ -40,7 +40,10 @@ class NormalStart:
 
     def residuals(self, encoding: Tensor, z: Tensor) -> Tensor:
         centres = conditional_centres(encoding, z, len(self.scale))
-        residuals = [(z[..., j] - centres[j]) / self.row_scale(j, encoding)[:, None] for j in range(z.shape[-1])]
+        residuals = [
+            (z[..., j] - centres[j]) / (float(self.scale[j]) * self.row_scale(j, encoding)[:, None])
+            for j in range(z.shape[-1])
+        ]
         return namespace(z).stack(residuals, -1) if residuals else z
 
     def locate(self, z: Array, centre: Array) -> tuple[Array, Array]:

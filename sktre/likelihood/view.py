@@ -23,11 +23,15 @@ _COUPLING_GAIN = 0.3  # there are many, and they say least
 
 @learned("likelihood_view")
 class LikelihoodView:
-    """The features are the mean, each conditional's log sd less `log_sd`, their couplings, and the log misfit."""
+    """The features are the mean, each conditional's log sd less `log_sd`, their couplings, and the log misfit.
+
+    On new rows the errors are `optimism` times as large as on those that the likelihood was trained on.
+    """
 
     search: ModeSearch
     n_points: int  # for each row's moments
     log_sd: Array
+    optimism: float = 1.0
 
     @classmethod
     def fit(cls, search: ModeSearch, x: Array, n_rows: int) -> Self:

@@ -63,8 +63,10 @@ def train_factors(data: TrainingSet, settings: Settings, rng: np.random.Generato
         candidates = [_on_view(some, view, trial, np.random.default_rng(seed)) for view in views]
         best = _best(candidates, data.transform)
         if len(columns) and _likelihood_may_win(some, columns, best.inputs.view, trial, seed):
-            rival = _on_view(some, likelihood_view(some, columns, trial, seed), trial, np.random.default_rng(seed))
-            best = _best([rival, best], data.transform, _LIKELIHOOD_STAGES)
+            view = likelihood_view(some, columns, trial, seed)
+            if view.optimism == 1 or isinstance(settings.head, MixtureHead):  # no other head can allow for it
+                rival = _on_view(some, view, trial, np.random.default_rng(seed))
+                best = _best([rival, best], data.transform, _LIKELIHOOD_STAGES)
         if trial != settings or some is not data:
             best = _on_view(data, best.inputs.view, settings, np.random.default_rng(seed))
         del candidates  # with their buffers
@@ -91,7 +93,14 @@ class _Candidate:
     def finish(self) -> tuple[NetworkFactors, History]:
         history = self.trainer.finish()
         weights = self.inputs.for_features(self.network.arrays())
-        return self.trainer.settings.network_head.factors(self.inputs.view, self.start, weights), history
+        return self.trainer.settings.network_head.factors(self.inputs.view, self.final_start, weights), history
+
+    @property
+    def final_start(self) -> Start:
+        """A likelihood's view was trained on these same rows, and is less exact on new ones."""
+        if isinstance(self.start, NormalStart):
+            return replace(self.start, scale=self.start.scale * self.start.view.optimism)
+        return self.start
 
 
 def _on_view(
@@ -135,7 +144,7 @@ def _best(candidates: list[_Candidate], transform: Transform, stages: tuple[int,
     """The one with the highest held-out log posterior. The first has a small lead."""
     is_continuous = [not isinstance(axis, DiscreteAxis) for axis in transform.axes]
     # A loss is a density of residuals.
-    offsets = np.array([np.log(each.start.scale[is_continuous]).sum() for each in candidates])
+    offsets = np.array([np.log(each.final_start.scale[is_continuous]).sum() for each in candidates])
     offsets[0] -= _LEAD
     return candidates[select([each.trainer for each in candidates], offsets, stages)]
 

@@ -25,6 +25,8 @@ _MOST_VALUES = 5 * 10**7  # of x: each row's mode has to be found
 _SAMPLE_VALUES = 2**20
 _PILOT_PASSES = 10
 _UNSEEN_ROWS = 300
+_SEEN_ROWS = 1000
+_CHANCE = 0.02
 _INDEPENDENT_MARGIN = 0.45  # nats that more training and the telescope may gain
 _DEPENDENT_MARGIN = 0.15  # less, since summaries depend on one another too
 _DEGREES_OF_FREEDOM = 2
@@ -63,7 +65,14 @@ def is_promising(pilot: TrainingSet, columns: Array, settings: Settings, seed: i
 
 
 def likelihood_view(data: TrainingSet, columns: Array, settings: Settings, seed: int) -> LikelihoodView:
-    return _trained(data, columns, settings, seed, is_pilot=False)[0]
+    view, unseen = _trained(data, columns, settings, seed, is_pilot=False)
+    seen = data.take(evenly_spaced(len(data.z), _SEEN_ROWS))
+    new, old = (np.log(np.linalg.norm(_residuals(view, rows)[0], axis=1) + 0.5) for rows in (unseen, seen))
+    if stats.ttest_ind(new, old, alternative="greater").pvalue > _CHANCE:
+        return view
+    # From the errors' typical size, with the tenth of the old rows that were held out discounted.
+    ratio = (np.exp(new.mean()) - 0.5) / (np.exp(old.mean() - (new.mean() - old.mean()) / 9) - 0.5)
+    return replace(view, optimism=float(ratio))
 
 
 def _trained(
@@ -79,7 +88,13 @@ def _trained(
 
 def _normal_loss(view: LikelihoodView, data: TrainingSet) -> float:
     """Minus the mean log density of z under its row's approximation, given tails that forgive a failed one."""
+    residuals, log_volume = _residuals(view, data)
+    log_density = stats.multivariate_t(np.zeros(data.z.shape[1]), df=_DEGREES_OF_FREEDOM).logpdf(residuals)
+    return float((log_volume - log_density).mean())
+
+
+def _residuals(view: LikelihoodView, data: TrainingSet) -> tuple[Array, Array]:
+    """z in the coordinates of its row's normal, and the log of that normal's volume."""
     mean, root = view.normal(view(data.x[:]))
     residuals = np.linalg.solve(root, (data.z - mean)[..., None])[..., 0]
-    log_density = stats.multivariate_t(np.zeros(data.z.shape[1]), df=_DEGREES_OF_FREEDOM).logpdf(residuals)
-    return float((np.log(np.einsum("nii->ni", root)).sum(axis=1) - log_density).mean())
+    return residuals, np.log(np.einsum("nii->ni", root)).sum(axis=1)
