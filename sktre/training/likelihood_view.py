@@ -29,6 +29,7 @@ _SEEN_ROWS = 1000
 _CHANCE = 0.02
 _INDEPENDENT_MARGIN = 0.45  # nats that more training and the telescope may gain
 _DEPENDENT_MARGIN = 0.15  # less, since summaries depend on one another too
+_CHEAP_COLUMNS = 7  # so few cost little to try in full
 _DEGREES_OF_FREEDOM = 2
 
 
@@ -60,7 +61,8 @@ def is_promising(pilot: TrainingSet, columns: Array, settings: Settings, seed: i
     The fewer the rows, the more it leads if it suits the data. Summaries, which it does not suit, so cost little time.
     """
     view, unseen = _trained(pilot, columns, replace(settings, max_epochs=_PILOT_PASSES), seed, is_pilot=True)
-    margin = _DEPENDENT_MARGIN if view.search.likelihood.offsets else _INDEPENDENT_MARGIN
+    may_be_summaries = view.search.likelihood.offsets and len(columns) > _CHEAP_COLUMNS
+    margin = _DEPENDENT_MARGIN if may_be_summaries else _INDEPENDENT_MARGIN
     return _normal_loss(view, unseen) < loss_to_beat + margin
 
 
