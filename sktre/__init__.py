@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from sktre.estimators.likelihood import LikelihoodEstimator as LikelihoodEstimator
     from sktre.estimators.ratio import RatioEstimator as RatioEstimator
     from sktre.estimators.telescoping import TelescopingRatioEstimator as TelescopingRatioEstimator
+    from sktre.inference import infer as infer
     from sktre.model import BeyondSimulationsError as BeyondSimulationsError
     from sktre.model import UnusualObservationWarning as UnusualObservationWarning
     from sktre.parameters.prior import Prior as Prior
     from sktre.pipeline import Pipeline as Pipeline
     from sktre.posterior.given import Posterior as Posterior
+    from sktre.rounds import Rounds as Rounds
     from sktre.sampling.density import ChebyshevDensity as ChebyshevDensity
+    from sktre.sequential.runs import Runs as Runs
     from sktre.simulation.simulator import Simulator as Simulator
 
 # Loaded on first use, so that a worker that only simulates never pays for the estimators.
@@ -39,9 +42,12 @@ _HOMES = {
     "Prior": "parameters.prior",
     "RatioDensity": "estimators.density",
     "RatioEstimator": "estimators.ratio",
+    "Rounds": "rounds",
+    "Runs": "sequential.runs",
     "Simulator": "simulation.simulator",
     "TelescopingRatioEstimator": "estimators.telescoping",
     "UnusualObservationWarning": "model",
+    "infer": "inference",
 }
 __all__ = list(_HOMES)
 

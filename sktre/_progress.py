@@ -1,10 +1,15 @@
 """Progress bars that show in a terminal or a notebook, and only for slow work."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tqdm.std import tqdm
 
 DELAY_SECONDS = 3.0
+
+_IS_COVERED = ContextVar("is_covered", default=False)
 
 
 def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
@@ -18,5 +23,16 @@ def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
         unit=f" {unit}",
         delay=DELAY_SECONDS,
         leave=False,
-        disable=not (in_notebook or in_terminal),
+        disable=_IS_COVERED.get() or not (in_notebook or in_terminal),
     )
+
+
+@contextmanager
+def only_progress_bar(description: str, total: int, unit: str) -> Iterator[tqdm]:
+    """A bar that stands for all the work inside it, which shows none of its own."""
+    with progress_bar(description, total, unit) as bar:
+        token = _IS_COVERED.set(True)
+        try:
+            yield bar
+        finally:
+            _IS_COVERED.reset(token)

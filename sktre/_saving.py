@@ -5,6 +5,7 @@ dict of its fields and that kind, so that no pickle names a private module or ho
 Renaming a kind or a field changes the format: raise `FORMAT` and add a migration in `_migrations.py`.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, dataclass_transform
@@ -40,8 +41,17 @@ def to_plain(value: Any) -> Any:
 def from_plain(value: Any) -> Any:
     if type(value) is dict and "sktre_kind" in value:
         plain = {name: from_plain(field) for name, field in value.items()}
-        return _CLASSES[plain.pop("sktre_kind")](**plain)
+        return _class_of(plain.pop("sktre_kind"))(**plain)
     return tuple(map(from_plain, value)) if type(value) is tuple else value
+
+
+def _class_of(kind: str) -> type:
+    """A kind is known once its module is loaded, and the public names load them all."""
+    if kind not in _CLASSES:
+        package = sys.modules["sktre"]
+        for name in package.__all__:
+            getattr(package, name)
+    return _CLASSES[kind]
 
 
 class Saved:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import sktre
 
-LAYERS = ["plots", "diagnostics", "trawl", "summaries", "embeddings", "pipeline", "estimators", "model", "posterior"]
+LAYERS = ["inference", "rounds", "plots", "diagnostics", "trawl", "summaries", "embeddings", "pipeline", "estimators"]
+LAYERS += ["model", "sequential", "posterior"]
 LAYERS += ["training", "factors", "likelihood", "parameters", "features", "sampling", "simulation"]
 LAYERS += ["_network", "data"]
 ROOT = Path(sktre.__file__).parent

@@ -26,6 +26,7 @@ _LEVEL = 0.005
 _HARMLESS = 0.04  # the largest gap between a nominal and an actual probability that is let pass
 _FRESH_SIMULATIONS = 1000
 _NO_SIMULATIONS = "it needs fresh simulations. Pass theta and x."
+_OWN_RUNS = "This posterior holds near its data alone, so its own runs were used, and not those that were passed."
 _LEAST_GAIN = 0.01  # nats
 _MORE = "Simulate more, or give the estimator better summaries of the data."
 
@@ -38,8 +39,10 @@ def check(
     About 1,000 are enough, and a `Pipeline` with a simulator makes them itself. Given `x_obs`, it also checks that
     the data look like the simulations, and that their posterior does not press against an edge of the prior. A
     simulator is then run 500 more times, to see whether the fitted model reproduces the data. A `Posterior` brings
-    its own `x_obs`.
+    its own `x_obs`, and one from rounds its own runs too.
     """
+    if isinstance(estimator, Posterior) and estimator.assessment is not None and x_obs is None:
+        return replace(estimator.assessment.report(), scope="" if theta is None else _OWN_RUNS)
     model = model_of(estimator, theta)
     given = posterior_of(estimator, x_obs) if isinstance(estimator, Posterior) else None
     if given is not None:
@@ -69,15 +72,13 @@ def check(
             _bias_finding(statistics.ranks, held_out.names),
             _information_finding(held_out, metrics),
         ]
-        report = Report(findings, covered, statistics.ranks, metrics, scope=_scope(held_out, given))
+        report = Report(
+            findings, covered, statistics.ranks, metrics, scope=_scope(held_out, given), n_runs=len(statistics.ranks)
+        )
     if x_obs is None:
         return report
     findings, unusual = observation_findings(model, x_obs, given, held_out, mean_cdf, rng)
     return replace(report, findings=report.findings + findings, unusual_features=unusual)
-
-
-def check_posterior(posterior: Posterior, theta: Any, x: Any) -> Report:
-    return check(posterior, theta, x)
 
 
 def _scope(held_out: HeldOut, given: Posterior | None) -> str:

@@ -45,10 +45,13 @@ class Report:
     coverage : Coverage, or None without simulations
     ranks : array of shape (n, d), or None without simulations
     metrics : DataFrame, or None where the estimator has no log ratio
+        For a posterior from rounds, each parameter's estimated "error" in posterior sds.
     unusual_features : list of str
         Those of the observation that are unlike the simulations, worst first.
     scope : str
         Says so where the simulations test the posterior before its prior was changed or a parameter was fixed.
+    n_runs : int
+        The simulations behind the findings.
     """
 
     findings: list[Finding]
@@ -57,6 +60,7 @@ class Report:
     metrics: pd.DataFrame | None = None
     unusual_features: list[str] = field(default_factory=list)
     scope: str = ""
+    n_runs: int = 0
 
     @property
     def passed(self) -> bool:
@@ -67,9 +71,9 @@ class Report:
     def verdict(self) -> str:
         if failed := [finding.name for finding in self.findings if not finding.passed]:
             return f"Do not trust this posterior yet. It fails on: {', '.join(failed)}."
-        if self.ranks is None:
+        if not self.n_runs:
             return "No fault found, but most checks were not assessed."
-        return f"Passed: no fault found on {len(self.ranks):,} simulations."
+        return f"Passed: no fault found on {self.n_runs:,} simulations."
 
     def __repr__(self) -> str:
         lines = [self.verdict, *textwrap.wrap(self.scope, _WIDTH), ""]

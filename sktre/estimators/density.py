@@ -83,7 +83,7 @@ class DensityRatio(_OnSamples):
         scaler = ColumnScaler.fit(np.vstack([first, second]))
         ratio: BinaryClassifier | TwoSampleNetwork
         if self.classifier is None:
-            from sktre.training.fitting import train_two_sample  # torch takes seconds to import
+            from sktre.training.two_sample import train_two_sample  # torch takes seconds to import
 
             ratio = train_two_sample(scaler(first), scaler(second), Settings.of(self), rng)
         else:

@@ -16,18 +16,16 @@ from sktre.data.validation import Array
 from sktre.estimators.trained import Trained, TrainedEstimator
 from sktre.estimators.warm import refuse_unless
 from sktre.factors.base import Factors, TrainingSet
-from sktre.factors.likelihood import LikelihoodFactors, Success
+from sktre.factors.likelihood import LikelihoodFactors
 from sktre.factors.telescope import Telescope
 from sktre.likelihood.rough_prior import RoughPrior
 from sktre.likelihood.search import ModeSearch
 from sktre.model import Model
 from sktre.parameters.selection import columns_of
 from sktre.posterior.likelihood import LikelihoodPosterior
-from sktre.training.heads import FreeHead
 from sktre.training.settings import Settings
 
 _TEMPERING_ROWS = 400
-_LEAST_FAILURES = 5
 
 
 class LikelihoodEstimator(TrainedEstimator):
@@ -117,6 +115,7 @@ class LikelihoodEstimator(TrainedEstimator):
         earlier: Model | None,
     ) -> Trained:
         from sktre.training.likelihood import train_likelihood  # torch takes seconds to import
+        from sktre.training.two_sample import train_success
 
         conditions = self._condition_columns(schema)
         columns = np.setdiff1d(np.flatnonzero(data.scaler.gain > 0), conditions)
@@ -128,7 +127,8 @@ class LikelihoodEstimator(TrainedEstimator):
 
         unseen = data.take(learned.unseen_rows(_TEMPERING_ROWS))
         search = ModeSearch(learned.likelihood, RoughPrior.fit(data.transform, data.z))
-        factors = LikelihoodFactors(search, data.transform, prior_factors, _fit_success(data, settings, rng))
+        success = train_success(data, settings.device, rng)
+        factors = LikelihoodFactors(search, data.transform, prior_factors, success)
         factors = factors.tempered(unseen.z, np.asarray(unseen.x, float).reshape(len(unseen.z), -1), rng)
         return Trained(LikelihoodPosterior(Telescope.plain(data.transform, factors), prior_factors), learned.history)
 
@@ -148,12 +148,3 @@ class LikelihoodEstimator(TrainedEstimator):
         factors = model.amortized.telescope.factors
         assert isinstance(factors, LikelihoodFactors)
         return factors
-
-
-def _fit_success(data: TrainingSet, settings: Settings, rng: np.random.Generator) -> Success | None:
-    from sktre.training.fitting import train_two_sample
-
-    if data.failed_z is None or len(data.failed_z) < _LEAST_FAILURES:
-        return None
-    ratio = train_two_sample(data.z, data.failed_z, Settings(head=FreeHead(), device=settings.device), rng)
-    return Success(ratio, float(np.log(len(data.z) / len(data.failed_z))))

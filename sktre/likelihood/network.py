@@ -5,7 +5,8 @@
     error_j = r_j − shift_j − Σ_l slope_jl r_(j − offset_l)
 
 Columns that are independent given θ have no window, shift or slopes. The network on θ and the one on x meet only in a
-product, so that many θ for one x cost little. Arrays are `(n, m, p)`: m points for each of n rows of p columns.
+product, so that many θ for one x cost little. Only a few columns can afford a third network, on the earlier r.
+ Arrays are `(n, m, p)`: m points for each of n rows of p columns.
 """
 
 import numpy as np
@@ -18,6 +19,9 @@ from sktre.likelihood.noise import Prediction
 
 _WINDOW_WIDTH = 24
 _WINDOW_FEATURES = 8
+_RECENT_GAIN = 3.0
+_RECENT_WIDTH = 16
+_MOST_JOINT = 8  # columns
 _PRODUCT_GAIN = 0.2  # slows A, whose outputs each sum many features
 
 
@@ -34,6 +38,10 @@ def initial_weights(
     weights["output_bias"] = bias
     if n_window:
         n_features += _WINDOW_FEATURES
+        if (p := position.shape[1]) <= _MOST_JOINT:
+            weights["recent_in"] = rng.normal(0, 1 / np.sqrt(p - 1), (p, _RECENT_WIDTH, p))
+            weights["recent_bias"] = rng.normal(0, 0.7, (p, _RECENT_WIDTH, 1))
+            weights["recent_out"] = np.zeros((p, len(bias), _RECENT_WIDTH))
         weights["window_in"] = rng.normal(0, 0.4, (_WINDOW_WIDTH, n_window))
         weights["window_position"] = rng.normal(0, 0.5, (_WINDOW_WIDTH, len(position))) * np.eye(1, len(position))
         weights["window_out"] = rng.normal(0, _WINDOW_WIDTH**-0.5, (_WINDOW_FEATURES, _WINDOW_WIDTH))
@@ -75,10 +83,22 @@ def predict(
     outputs = list(namespace(residual).moveaxis(outputs, 2, 0))
     if not offsets:
         return Prediction(residual, outputs)
+    if "recent_in" in weights:
+        outputs = [each + change for each, change in zip(outputs, _from_residuals(weights, residual), strict=True)]
     error = residual - outputs.pop()
     for earlier in reversed(regressors(residual, offsets)):
         error = error - outputs.pop() * earlier
     return Prediction(error, outputs)
+
+
+def _from_residuals(weights: Weights, residual: Tensor) -> Tensor:
+    """What the earlier residuals add to each output, `(outputs, n, m, p)`. The noise can then have any joint shape."""
+    xp = namespace(residual)
+    n, m, p = residual.shape
+    squashed = xp.arcsinh(residual.reshape(n * m, p)).T
+    is_earlier = xp.tril(xp.ones_like(weights["recent_in"][:, 0]), -1)[:, None]
+    hidden = silu(_RECENT_GAIN * ((weights["recent_in"] * is_earlier) @ squashed + weights["recent_bias"]))
+    return xp.moveaxis(weights["recent_out"] @ hidden, 0, -1).reshape(-1, n, m, p)
 
 
 def regressors(residual: Tensor, offsets: tuple[int, ...]) -> list[Tensor]:

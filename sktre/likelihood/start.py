@@ -94,7 +94,10 @@ def with_mixture(start: Likelihood) -> Likelihood | None:
     bias = with_components(start.weights["output_bias"])
     n_hidden, n_effects = start.weights["product"].shape
     product = np.zeros((n_hidden, n_effects // len(start.weights["output_bias"]) * len(bias)), np.float32)
-    return replace(start, weights=start.weights | {"output_bias": bias, "product": product})
+    changes = {"output_bias": bias, "product": product}
+    if (recent := start.weights.get("recent_out")) is not None:
+        changes["recent_out"] = np.zeros((len(recent), len(bias), recent.shape[2]), np.float32)
+    return replace(start, weights=start.weights | changes)
 
 
 def _shared(sizes: Array) -> Array:

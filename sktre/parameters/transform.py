@@ -104,6 +104,11 @@ class Transform:
         """Whether the reference is the prior itself, to 0.01 nats, wherever simulations fall."""
         return bool(self._agreements) and all(agreement.is_close for agreement in self._agreements)
 
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the reference is the prior itself everywhere, far tails included."""
+        return bool(self._agreements) and all(agreement.is_exact for agreement in self._agreements)
+
     @property
     def has_discrete(self) -> bool:
         return any(isinstance(axis, DiscreteAxis) for axis in self.axes)

@@ -13,12 +13,14 @@ from sktre.posterior import estimates
 from sktre.posterior.amortized import AmortizedPosterior
 
 if TYPE_CHECKING:
+    from sktre.diagnostics.assessment import Assessment
     from sktre.diagnostics.report import Report
     from sktre.model import Model
+    from sktre.sequential.runs import Runs
 
 
 class Posterior(Saved):
-    """The distribution of θ for one data set. Get one from a fitted estimator's `given`.
+    """The distribution of θ for one data set. Get one from `infer`, or from a fitted estimator's `given`.
 
     Attributes
     ----------
@@ -27,6 +29,10 @@ class Posterior(Saved):
     fixed : dict
         The parameters that are held at a value.
     x_obs : the data, as they were given
+    simulations : Runs or None
+        Those of `infer` or `Rounds`, as `.theta` and `.x`.
+    set_aside : list of str
+        The values of the data that `robust=True` left out.
 
     Examples
     --------
@@ -43,6 +49,9 @@ class Posterior(Saved):
 
     __module__ = "sktre"
 
+    simulations: "Runs | None" = None
+    assessment: "Assessment | None" = None
+
     def __init__(
         self, model: "Model", amortized: AmortizedPosterior, x_obs: Any, features: Array, fixed: dict[str, float]
     ) -> None:
@@ -55,6 +64,10 @@ class Posterior(Saved):
     @property
     def parameter_names(self) -> list[str]:
         return self.model.parameter_names
+
+    @property
+    def set_aside(self) -> list[str]:
+        return list(self.assessment.set_aside) if self.assessment else []
 
     def sample(self, n_samples: int = 1000, random_state: Seed = None, *, return_ess: bool = False) -> Any:
         """Draws, as `(n_samples, d)`.
@@ -77,7 +90,7 @@ class Posterior(Saved):
         return estimates.table(self.amortized, self.features, estimates.central_tails(level), self.parameter_names)
 
     def predictive(self, n_samples: int = 1000, random_state: Seed = None) -> Any:
-        """One run of the simulator for each of `n_samples` draws. The model must be a Pipeline that has one."""
+        """One run of the simulator for each of `n_samples` draws. It needs `infer`, or a Pipeline with a simulator."""
         draw_seed, noise_seed = stream(random_state, "predictive").integers(2**31, size=2).tolist()
         return self.model.simulate(self.sample(n_samples, draw_seed), noise_seed)
 
@@ -85,10 +98,11 @@ class Posterior(Saved):
         """Check this posterior, and whether the model fits its data, on the fresh simulations `theta` and `x`.
 
         With a simulator in the Pipeline neither is needed. What there are no simulations for is "not assessed".
+        A posterior from rounds is checked on its own runs, and simulates nothing.
         """
-        from sktre.diagnostics.checks import check_posterior
+        from sktre.diagnostics.checks import check
 
-        return check_posterior(self, theta, x)
+        return check(self, theta, x)
 
     def _read(self, theta: Any) -> Array:
         theta = as_table(theta)

@@ -2,13 +2,13 @@
 
     π_β ∝ g^(1−β) f^β,   with β rising from 0 to 1
 
-Particles go from a Student-t start g to the target f. Each step raises β as far as the weights allow, resamples,
-and moves the particles by Metropolis steps until they have forgotten where they were. Particles are
+Particles go from a start g, such as a Student-t, to the target f. Each step raises β as far as the weights allow,
+resamples, and moves the particles by Metropolis steps until they have forgotten where they were. Particles are
 `(n_rows, n_particles, d)`, on the whole real line.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.special import gammaln, softmax
@@ -20,6 +20,16 @@ LogTarget = Callable[[Array, Array], Array]  # (particles, their rows) -> log de
 _DEGREES_OF_FREEDOM = 8
 _KEPT_SHARE = 0.4  # of the effective sample size, in each step
 _MAX_STEPS = 200
+
+
+class Start(Protocol):
+    """A distribution for each row, with heavier tails than its target's."""
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array: ...
+
+    def log_density(self, y: Array) -> Array: ...
+
+    def take(self, rows: Array) -> "Start": ...
 
 
 class StudentT(NamedTuple):
@@ -53,11 +63,11 @@ class StudentT(NamedTuple):
 
 
 def temper(
-    log_target: LogTarget, start: StudentT, n_particles: int, rng: np.random.Generator, max_moves: int = 20
+    log_target: LogTarget, start: Start, n_particles: int, rng: np.random.Generator, max_moves: int = 20
 ) -> tuple[Array, Array]:
     """Particles from each row's target, and each row's effective sample size: 0 if β never reached 1."""
-    rows = np.arange(len(start.mean))  # those whose β is still below 1
     y = start.draw(n_particles, rng)
+    rows = np.arange(len(y))  # those whose β is still below 1
     log_f = log_target(y, rows)
     beta = np.zeros(len(rows))
     inflation = np.zeros(len(rows))
@@ -122,7 +132,7 @@ def resample(weights: Array, rng: np.random.Generator, size: int) -> Array:
 def _move(
     log_target: LogTarget,
     rows: Array,
-    start: StudentT,
+    start: Start,
     beta: Array,
     y: Array,
     log_f: Array,

@@ -10,7 +10,7 @@ import cloudpickle
 import joblib
 from sklearn.utils.validation import check_memory
 
-from sktre.simulation.fingerprint import definitions
+from sktre.simulation.fingerprint import definitions, fingerprint
 
 
 def as_memory(memory: Any) -> joblib.Memory:
@@ -28,6 +28,12 @@ def remembered(memory: Any, function: Callable[..., Any], *arguments: Any) -> An
     cached = as_memory(memory).cache(_stored, ignore=["compute"])
     stored = cached(key, lambda: _dumps(function(*arguments), defined))
     return _loads(stored, defined)
+
+
+def kept_under(memory: Any, key: Any, compute: Callable[[], Any]) -> Any:
+    """`compute()`, or what it gave before under an equal `key`."""
+    cached = as_memory(memory).cache(_stored, ignore=["compute"])
+    return pickle.loads(cached(fingerprint(key), lambda: cloudpickle.dumps(compute())))
 
 
 def _stored(key: str, compute: Callable[[], bytes]) -> bytes:

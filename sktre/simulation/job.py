@@ -26,6 +26,8 @@ RUN_SETTINGS = ("n_jobs", "memory", "random_state")  # the other settings make u
 class Job:
     """Simulates chunks by `simulate_chunk`, a method of `simulator`, from the seed `root`."""
 
+    n_probes = 0  # the runs that it has added, to see whether the function replays its noise
+
     def __init__(self, simulator: Any, simulate_chunk: Callable[[Array, np.random.Generator], Any], root: int) -> None:
         self.simulator = simulator
         self.simulate_chunk = simulate_chunk
@@ -57,6 +59,7 @@ class Job:
 
     def _repeat(self, row: Array, n: int, attempt: int) -> Any:
         """`n` runs at one θ. In a worker they start from a new copy of the function, as other chunks do."""
+        self.n_probes += n
         job = self if self._as_sent is None else _received(self._as_sent)
         return job._run(row.repeat(n, axis=0), start=1 + attempt)[0]
 

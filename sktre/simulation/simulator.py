@@ -20,6 +20,7 @@ from sktre.simulation.fingerprint import fingerprint
 from sktre.simulation.functions import preserve, revive
 from sktre.simulation.job import RUN_SETTINGS, Job, in_parallel
 from sktre.simulation.outputs import kept_chunk, kept_run, stack_runs
+from sktre.simulation.session import Session
 from sktre.simulation.store import ChunkStore, lasting_name, resumable_seed
 
 
@@ -63,28 +64,39 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
         theta = self._check_theta(theta)
         size = self._chunk_rows()
         chunks = {start: theta[start : start + size] for start in range(0, len(theta), size)}
-        with self._runner(theta, chunks, seed) as run, progress_bar("Simulating", len(theta), "runs") as bar:
-            tasks = (partial(_run_then, run, rows, start, then) for start, rows in chunks.items())
+        with self._job(seed, theta) as (job, store), progress_bar("Simulating", len(theta), "runs") as bar:
+            if store is not None:
+                store.drop_if_stale(chunks, self.n_jobs)
+            tasks = (partial(_run_then, (store or job).simulate, rows, start, then) for start, rows in chunks.items())
             for result, rows in zip(in_parallel(tasks, self.n_jobs), chunks.values(), strict=True):
                 bar.update(len(rows))
                 yield result
+
+    @contextmanager
+    def session(self, n_runs: int, call: Any) -> Iterator[Session]:
+        """For `n_runs` in several calls. Without a seed, `call` tells which interrupted session this one resumes."""
+        with self._job(self.random_state, (n_runs, call)) as (job, store):
+            yield Session(job, store, self._chunk_rows(), n_runs, self.n_jobs)
+
+    def with_settings(self, settings: dict[str, Any]) -> Self:
+        """The same model with other workers, memory or seed. Unlike `clone`, it shares the function and its state."""
+        return type(self)(**(self.get_params(deep=False) | settings)) if settings else self
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Do nothing: the data keep the container that the simulator gives them, as observations do."""
         return self
 
     @contextmanager
-    def _runner(self, theta: Array, chunks: dict[int, Array], seed: Seed) -> Iterator[Callable[[Array, int], Any]]:
-        """What simulates a chunk, given its θ and position: through the cache, if there is one."""
+    def _job(self, seed: Seed, call: Any) -> Iterator[tuple[Job, ChunkStore | None]]:
+        """What simulates a chunk, and the cache in front of it if there is one."""
         if self.memory is None or (memory := as_memory(self.memory)).location is None:
-            yield Job(self, self._simulate_chunk, entropy(seed)).simulate
+            yield Job(self, self._simulate_chunk, entropy(seed)), None
             return
         with ExitStack() as stack:
             model = stack.enter_context(lasting_name(memory, self._fingerprint))
-            root = stack.enter_context(resumable_seed(memory, model, theta)) if seed is None else entropy(seed)
-            store = ChunkStore(memory, model, Job(self, self._simulate_chunk, root))
-            store.drop_if_stale(chunks, self.n_jobs)
-            yield store.simulate
+            root = stack.enter_context(resumable_seed(memory, model, call)) if seed is None else entropy(seed)
+            job = Job(self, self._simulate_chunk, root)
+            yield job, ChunkStore(memory, model, job)
 
     def _fingerprint(self) -> str:
         settings = self.get_params(deep=False)

@@ -30,6 +30,10 @@ class ChunkStore:
     def simulate(self, theta: Array, start: int) -> Any:
         return self._chunk(self._edition, self.job.key(theta, start), partial(self.job.simulate, theta, start))
 
+    def first_count(self, theta: Array, count: int) -> int:
+        """`count`, or the one that was noted when this first chunk was made."""
+        return self._chunk(self._edition, (*self.job.key(theta, 0)[:2], -1), lambda: count)
+
     def drop_if_stale(self, chunks: dict[int, Array], n_jobs: int | None) -> None:
         """Run the smallest stored one of `chunks` again. No fingerprint sees the files or the environment."""
         stored = [start for start, theta in chunks.items() if self._holds(theta, start)]
@@ -59,9 +63,9 @@ def lasting_name(memory: joblib.Memory, fingerprint: Callable[[], str]) -> Itera
 
 
 @contextmanager
-def resumable_seed(memory: joblib.Memory, model: str, theta: Array) -> Iterator[int]:
+def resumable_seed(memory: joblib.Memory, model: str, arguments: Any) -> Iterator[int]:
     """A fresh seed, or that of an unseeded call like this one which was interrupted and is no longer running."""
-    call = joblib.hash((model, theta))
+    call = joblib.hash((model, arguments))
     with _free_slot(Path(memory.location) / "running", call) as slot:
         seed = memory.cache(_draw).call_and_shelve(f"seed {slot}", call)
         yield seed.get()

@@ -1,4 +1,4 @@
-"""From simulations to a trained network: on the best view of x, behind an embedding, or on two samples."""
+"""From simulations to a trained network: on the best view of x, or behind an embedding."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -12,7 +12,7 @@ from sktre._random import isolated_global_generators
 from sktre.data.rows import flat_rows, pick_rows
 from sktre.data.validation import Array, Rows
 from sktre.factors.base import History, TrainingSet
-from sktre.factors.neural import CONTEXT_PER_COORDINATE, NetworkFactors, Start, TwoSampleNetwork
+from sktre.factors.neural import CONTEXT_PER_COORDINATE, NetworkFactors, Start
 from sktre.factors.normal_start import NormalStart
 from sktre.factors.start import LinearStart
 from sktre.features.embedding import Embedded
@@ -25,11 +25,10 @@ from sktre.training.examples import Examples, Objective
 from sktre.training.heads import MixtureHead
 from sktre.training.inputs import ViewInputs
 from sktre.training.likelihood_view import is_promising, likelihood_view, raw_columns
-from sktre.training.losses.two_sample import TwoSampleLoss
 from sktre.training.modules import EmbeddedNetwork, Network
 from sktre.training.selection import STAGES, select
 from sktre.training.settings import LARGE_SAMPLE, Settings
-from sktre.training.splitting import count_groups, label_copies, subsample
+from sktre.training.splitting import count_groups, subsample
 from sktre.training.torch_state import gradients_in_float32, one_thread
 from sktre.training.trainer import Trainer
 
@@ -37,6 +36,7 @@ _SELECTION_VALUES = 2**23
 _SELECTION_ROWS = (20_000, 100_000)
 _PILOT_ROWS = 1200
 _PILOT_ROUNDS = 6
+_QUICK_STAGES = (2, 4)
 _LIKELIHOOD_STAGES = (16, 64)  # rounds: the likelihood's view starts near its end, and the others far from theirs
 _FULL_DECAY_COLUMNS = 7
 _LEAST_DECAY_SHARE = 0.3
@@ -73,6 +73,17 @@ def train_factors(data: TrainingSet, settings: Settings, rng: np.random.Generato
         return best.finish()
 
 
+def train_on_columns(data: TrainingSet, settings: Settings, rng: np.random.Generator) -> NetworkFactors:
+    """Like `train_factors`, for a few rows in memory, and without the likelihood's view."""
+    seed = int(rng.integers(2**63))
+    with one_thread(), gradients_in_float32(settings.device):
+        views = candidate_views(data.x, data.z, data.scaler)
+        candidates = [_on_view(data, view, settings, np.random.default_rng(seed)) for view in views]
+        best = _best(candidates, data.transform, _QUICK_STAGES)
+        best.trainer.train_until(best.trainer.net.max_epochs)
+        return best.factors()
+
+
 def continue_factors(
     data: TrainingSet, earlier: NetworkFactors, settings: Settings, rng: np.random.Generator
 ) -> tuple[NetworkFactors, History]:
@@ -92,8 +103,11 @@ class _Candidate:
 
     def finish(self) -> tuple[NetworkFactors, History]:
         history = self.trainer.finish()
+        return self.factors(), history
+
+    def factors(self) -> NetworkFactors:
         weights = self.inputs.for_features(self.network.arrays())
-        return self.trainer.settings.network_head.factors(self.inputs.view, self.final_start, weights), history
+        return self.trainer.settings.network_head.factors(self.inputs.view, self.final_start, weights)
 
     @property
     def final_start(self) -> Start:
@@ -238,22 +252,3 @@ def _examples(
     objective: Objective, read: Callable[[Array], dict[str, Array]], row_values: int, twins: Array
 ) -> Examples:
     return Examples(read, row_values, objective.inputs, objective.targets, twins, objective.augment)
-
-
-def train_two_sample(first: Array, second: Array, settings: Settings, rng: np.random.Generator) -> TwoSampleNetwork:
-    """A network whose output is the log ratio of the densities of two standardised samples."""
-    points = np.vstack([first, second])
-    n, p = points.shape
-    examples = Examples(
-        read=lambda rows: {"features": points[rows]},
-        row_values=p,
-        inputs={"context": np.zeros((n, 0))},
-        targets={"sign": np.repeat([1, -1], [len(first), len(second)])},
-        twins=label_copies(points),
-    )
-    width = settings.width_for(2 * min(len(first), len(second)), 1, 1)
-    weights = initial_weights(p, np.zeros((1, 0)), np.zeros(1), width, settings.network_head.n_members, rng)
-    with one_thread(), gradients_in_float32(settings.device):
-        network = Network(weights)
-        Trainer(network, TwoSampleLoss(len(first) / n), examples, settings, rng, network.n_members).finish()
-    return TwoSampleNetwork(network.arrays())

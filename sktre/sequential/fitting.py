@@ -1,0 +1,87 @@
+"""From the runs so far to the stacked ratio at the data."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import config_context
+
+from sktre.data.validation import Array
+from sktre.factors.base import TrainingSet
+from sktre.factors.telescope import Telescope
+from sktre.features.scaling import ColumnScaler
+from sktre.parameters.axes import Axis
+from sktre.parameters.transform import Transform
+from sktre.posterior.scores import log_prior_ratio
+from sktre.sequential.neighbourhood import Neighbourhood
+from sktre.sequential.ratio import StackedRatio
+from sktre.sequential.sides import LikelihoodSide, PosteriorSide, Zoom
+from sktre.sequential.stacking import LineUps, best_weights
+from sktre.training.settings import Settings
+
+_FOLDS = 6
+_MOST_HELD_OUT = 400  # for each member
+_UNCOVERED = 0.005  # of the last posterior
+_FLOOR_MARGIN = 2.0  # nats
+
+
+class Effort(NamedTuple):
+    n_members: int
+    settings: Settings
+    is_pilot: bool
+
+
+PILOT = Effort(1, Settings(max_epochs=22), is_pilot=True)  # enough to aim the next round
+FULL = Effort(2, Settings(max_epochs=80), is_pilot=False)
+
+
+@config_context(transform_output="default")  # for the transformers that are used inside
+def fit_ratio(
+    runs: Neighbourhood, covered: Array, effort: Effort, rng: np.random.Generator
+) -> tuple[StackedRatio, LineUps]:
+    """Each member leaves out its own runs, which weigh the sides. `covered` are draws that the design was made for."""
+    candidates = rng.permutation(np.flatnonzero(runs.by_theta & runs.by_x))
+    size = min(len(candidates) // _FOLDS, _MOST_HELD_OUT)
+    likelihoods = []
+    posteriors = []
+    parts = []
+    for held_out in candidates[: effort.n_members * size].reshape(-1, size):
+        kept = ~np.isin(np.arange(len(runs.z)), held_out)
+        likelihood = _likelihood_side(runs, kept, effort, rng) if len(runs.scored_columns) else None
+        likelihoods += [likelihood] if likelihood else []
+        posteriors.append(_posterior_side(runs, kept, effort, rng))
+        parts.append(LineUps.of(runs, held_out, [likelihood, posteriors[-1]], rng))
+    line_ups = LineUps(*map(np.concatenate, zip(*parts, strict=True)))
+    weights = best_weights(line_ups, bool(likelihoods))
+    over_prior = runs.design.log_ratio(covered) - log_prior_ratio(runs.design.transform, covered)
+    floor = float(np.quantile(over_prior, _UNCOVERED)) - _FLOOR_MARGIN
+    ratio = StackedRatio(tuple(likelihoods), tuple(posteriors), weights, runs.observed, runs.region, runs.design, floor)
+    return ratio, line_ups
+
+
+def _likelihood_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.random.Generator) -> LikelihoodSide:
+    from sktre.training.likelihood import train_likelihood  # torch takes seconds to import
+    from sktre.training.two_sample import train_success
+
+    rows = kept & runs.by_theta
+    zoom = Zoom.fit(runs.design.transform, runs.z[runs.in_region])
+    inputs = zoom(runs.z)
+    unbounded = replace(zoom.transform, axes=(Axis(bounded=False),) * inputs.shape[1])
+    data = _training_set(unbounded, inputs[rows], runs.x[rows])
+    data = replace(data, failed_z=inputs[runs.in_region & ~runs.succeeded])
+    conditions = np.flatnonzero(runs.is_condition)
+    learned = train_likelihood(data, runs.scored_columns, conditions, effort.settings, rng, is_pilot=effort.is_pilot)
+    return LikelihoodSide(zoom, learned.likelihood, train_success(data, effort.settings.device, rng))
+
+
+def _posterior_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.random.Generator) -> PosteriorSide:
+    from sktre.training.fitting import train_on_columns
+
+    rows = kept & runs.by_x
+    transform = runs.design.transform
+    factors = train_on_columns(_training_set(transform, runs.z[rows], runs.x[rows]), effort.settings, rng)
+    return PosteriorSide(Telescope.plain(transform, factors))
+
+
+def _training_set(transform: Transform, z: Array, x: Array) -> TrainingSet:
+    return TrainingSet(transform, z, x, ColumnScaler.fit(x), np.arange(len(z)))

@@ -1,0 +1,62 @@
+"""The next round: where to aim it, and how many runs to spend on it."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from sktre._saving import learned
+from sktre.data.validation import Array
+from sktre.parameters.transform import Transform
+from sktre.posterior.scores import from_scores
+from sktre.sequential.normals import fit_normals, widened, without_spikes
+from sktre.sequential.proposal import Proposal
+from sktre.sequential.ratio import StackedRatio
+from sktre.sequential.sampler import smc_scores
+
+_PARTICLES = 800
+_FLATTENING = 0.4  # the ratio's power in half of the draws, which lifts lesser modes and the ends of ridges
+_WIDENING = 1.8
+_SETTLED = 1.0  # nats between one proposal and the next
+_MOST_SEARCHING = 0.55  # of the budget
+_SMALL_ROUND = 0.6  # of the first
+
+
+@learned("aim")
+class Aim:
+    """A `proposal` that covers the posterior's draws `covered`, and its divergence from the one before."""
+
+    proposal: Proposal
+    covered: Array
+    movement: float
+
+    @classmethod
+    def at_prior(cls, transform: Transform) -> Self:
+        prior = Proposal.prior(transform)
+        return cls(prior, prior.draw_standard(_PARTICLES, np.random.default_rng(0)), np.inf)
+
+    @classmethod
+    def at(cls, ratio: StackedRatio, last: Proposal, rng: np.random.Generator) -> Self:
+        transform = ratio.transform
+        y, _ = smc_scores(ratio, ratio.design, _PARTICLES, rng)
+        flattened, _ = smc_scores(replace(ratio, weights=_FLATTENING * ratio.weights), ratio.design, _PARTICLES, rng)
+        both = np.vstack([y, flattened])
+        proposal = widened(without_spikes(fit_normals(transform, both)), _WIDENING)
+        proposal = proposal.with_prior(from_scores(transform, both))
+        z = proposal.draw_standard(_PARTICLES, rng)
+        movement = np.minimum(proposal.log_ratio(z) - last.log_ratio(z), 20).mean()
+        return cls(proposal, from_scores(transform, y), float(movement))
+
+    @property
+    def is_settled(self) -> bool:
+        return self.movement < _SETTLED
+
+
+def round_size(aim: Aim, n_held: int, n_left: int, budget: int) -> int:
+    """Small while the posterior moves, and then as large as all before it. `n_held` includes any earlier runs."""
+    first = int(max(150 * (budget / 1000) ** 0.85, min(100, budget / 2.5)))
+    if not n_held:
+        return first
+    is_searching = not aim.is_settled and budget - n_left < _MOST_SEARCHING * budget
+    size = max(int(_SMALL_ROUND * first), 40) if is_searching else n_held
+    return size if size < 0.6 * n_left else n_left

@@ -1,0 +1,46 @@
+"""Train a network to tell two samples apart, such as the runs that failed from those that did not."""
+
+import numpy as np
+
+from sktre._network import initial_weights
+from sktre.data.validation import Array
+from sktre.factors.base import TrainingSet
+from sktre.factors.likelihood import Success
+from sktre.factors.neural import TwoSampleNetwork
+from sktre.training.examples import Examples
+from sktre.training.heads import FreeHead
+from sktre.training.losses.two_sample import TwoSampleLoss
+from sktre.training.modules import Network
+from sktre.training.settings import Settings
+from sktre.training.splitting import label_copies
+from sktre.training.torch_state import gradients_in_float32, one_thread
+from sktre.training.trainer import Trainer
+
+_LEAST_FAILURES = 5
+
+
+def train_two_sample(first: Array, second: Array, settings: Settings, rng: np.random.Generator) -> TwoSampleNetwork:
+    """A network whose output is the log ratio of the densities of two standardised samples."""
+    points = np.vstack([first, second])
+    n, p = points.shape
+    examples = Examples(
+        read=lambda rows: {"features": points[rows]},
+        row_values=p,
+        inputs={"context": np.zeros((n, 0))},
+        targets={"sign": np.repeat([1, -1], [len(first), len(second)])},
+        twins=label_copies(points),
+    )
+    width = settings.width_for(2 * min(len(first), len(second)), 1, 1)
+    weights = initial_weights(p, np.zeros((1, 0)), np.zeros(1), width, settings.network_head.n_members, rng)
+    with one_thread(), gradients_in_float32(settings.device):
+        network = Network(weights)
+        Trainer(network, TwoSampleLoss(len(first) / n), examples, settings, rng, network.n_members).finish()
+    return TwoSampleNetwork(network.arrays())
+
+
+def train_success(data: TrainingSet, device: str, rng: np.random.Generator) -> Success | None:
+    """The chance that a run does not fail, unless hardly any did."""
+    if data.failed_z is None or len(data.failed_z) < _LEAST_FAILURES:
+        return None
+    ratio = train_two_sample(data.z, data.failed_z, Settings(head=FreeHead(), device=device), rng)
+    return Success(ratio, float(np.log(len(data.z) / len(data.failed_z))))
