@@ -20,6 +20,7 @@ from sktre.sequential.stacking import LineUps, best_weights
 from sktre.training.settings import Settings
 
 _FOLDS = 6
+_LONG_ROW = 80  # columns
 _MOST_HELD_OUT = 400  # for each member
 _UNCOVERED = 0.005  # of the last posterior
 _FLOOR_MARGIN = 2.0  # nats
@@ -27,12 +28,12 @@ _FLOOR_MARGIN = 2.0  # nats
 
 class Effort(NamedTuple):
     n_members: int
-    settings: Settings
+    passes: int
     is_pilot: bool
 
 
-PILOT = Effort(1, Settings(max_epochs=22), is_pilot=True)  # enough to aim the next round
-FULL = Effort(2, Settings(max_epochs=80), is_pilot=False)
+PILOT = Effort(1, 22, is_pilot=True)  # enough to aim the next round
+FULL = Effort(2, 80, is_pilot=False)
 
 
 @config_context(transform_output="default")  # for the transformers that are used inside
@@ -70,8 +71,10 @@ def _likelihood_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.r
     data = _training_set(unbounded, inputs[rows], runs.x[rows])
     data = replace(data, failed_z=inputs[runs.in_region & ~runs.succeeded])
     conditions = np.flatnonzero(runs.is_condition)
-    learned = train_likelihood(data, runs.scored_columns, conditions, effort.settings, rng, is_pilot=effort.is_pilot)
-    return LikelihoodSide(zoom, learned.likelihood, train_success(data, effort.settings.device, rng))
+    # Long rows make many steps a pass.
+    settings = Settings(max_epochs=max(10, min(effort.passes, effort.passes * _LONG_ROW // len(runs.scored_columns))))
+    learned = train_likelihood(data, runs.scored_columns, conditions, settings, rng, is_pilot=effort.is_pilot)
+    return LikelihoodSide(zoom, learned.likelihood, train_success(data, settings.device, rng))
 
 
 def _posterior_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.random.Generator) -> PosteriorSide:
@@ -79,7 +82,9 @@ def _posterior_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.ra
 
     rows = kept & runs.by_x
     transform = runs.design.transform
-    factors = train_on_columns(_training_set(transform, runs.z[rows], runs.x[rows]), effort.settings, rng)
+    factors = train_on_columns(
+        _training_set(transform, runs.z[rows], runs.x[rows]), Settings(max_epochs=effort.passes), rng
+    )
     return PosteriorSide(Telescope.plain(transform, factors))
 
 
