@@ -20,7 +20,7 @@ test: docs
 	$(BIN)/ruff check --preview --select PLW1514 .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal --tb=native
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

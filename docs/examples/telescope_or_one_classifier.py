@@ -15,7 +15,7 @@ def oscillate(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 prior = Prior({"height": stats.uniform(1, 2), "damping": stats.uniform(0, 1), "frequency": stats.uniform(1, 3)})
 simulator = Simulator(oscillate, random_state=0)
-theta, new_theta = prior.sample(5000, random_state=0), prior.sample(300, random_state=1)
+theta, new_theta = prior.sample(2000, random_state=0), prior.sample(100, random_state=1)
 x, new_x = simulator.simulate(theta), simulator.simulate(new_theta)
 
 for model in TelescopingRatioEstimator(prior, random_state=0), RatioEstimator(prior, random_state=0):

@@ -92,7 +92,7 @@ class TrainedEstimator(LearnedEstimator):
             settings = replace(settings, learning_rate=pace * settings.learning_rate, is_fine_tuning=True)
             prior_factors = earlier.amortized.prior_factors  # type: ignore[union-attr]
         else:
-            prior_factors = _fit_prior_factors(transform, z, simulations.twins, settings.device, self.random_state)
+            prior_factors = _fit_prior_factors(transform, z, simulations.twins, settings, self.random_state)
 
         rng = stream(self.random_state, "telescope")
         with config_context(transform_output="default"):  # for the transformers that are used inside
@@ -222,7 +222,7 @@ def _typical_features(embedded: Embedded, z: Array, x: Any, twins: Array, n_befo
     return replace(typical, n_simulations=max(len(independent), n_before))
 
 
-def _fit_prior_factors(transform: Transform, z: Array, twins: Array, device: str, seed: Seed) -> Factors | None:
+def _fit_prior_factors(transform: Transform, z: Array, twins: Array, given: Settings, seed: Seed) -> Factors | None:
     """The conditionals of a prior that is not the reference. `z` are the simulations' parameters."""
     rng = stream(seed, "prior factors")
     if transform.proposal is None:
@@ -231,7 +231,7 @@ def _fit_prior_factors(transform: Transform, z: Array, twins: Array, device: str
         data = TrainingSet.without_x(transform, transform.to_standard(transform.proposal.sample(_PRIOR_DRAWS, rng))[0])
     else:
         return None
-    settings = Settings(device=device)
+    settings = Settings(max_epochs=given.max_epochs, device=given.device)
     return settings.head.fit(data, settings, rng)[0]
 
 

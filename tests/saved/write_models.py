@@ -75,6 +75,9 @@ def models():
             calibrated = sktre.ChebyshevPosteriorSampler(FrozenEstimator(calibrated)).fit(theta, noisier)
         yield name, calibrated, theta[:3], x[:3]
     yield "posterior", telescope.given(x[0], prior={"mean": stats.uniform(-0.9, 1.8)}), theta[:3], x[:3]
+    with warnings.catch_warnings(action="ignore"):
+        simulate = sktre.Simulator(lambda theta, rng: rng.normal(theta, 0.5))
+        yield "rounds", sktre.infer(simulate, prior, [0.5, 1.0], n_simulations=120, random_state=0), theta[:3], x[:3]
     yield "density_ratio", sktre.DensityRatio(random_state=0).fit(x, x + 1), x[:3], x[:3]
     yield "chebyshev_density", sktre.ChebyshevDensity(np.ones_like, (-2, 2)), x[:3, 0], x[:3]
     yield "ratio_density", sktre.RatioDensity(random_state=0).fit(x[:, 0]), x[:3, 0], x[:3]
