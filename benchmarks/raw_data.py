@@ -14,11 +14,11 @@ from sktre import Prior
 class SharpModel(Model):
     """Prior draws hardly reach its posteriors, so they are weighed in rounds, each drawn around the last."""
 
-    def weighted_draws(self, x: Array, size: int = 60_000) -> tuple[Array, Array, float]:
+    def weighted_draws(self, x: Array, size: int = 60_000, pilot: int = 4000) -> tuple[Array, Array, float]:
         """θ, their weights, and the log evidence."""
         rng, d = np.random.default_rng(0), len(self.prior.names)
         proposal = stats.multivariate_t(np.zeros(d), np.eye(d), df=6)
-        for count in [4000] * 8 + [size]:
+        for count in [pilot] * 8 + [size]:
             scores = proposal.rvs(count, random_state=rng).reshape(count, d).clip(-7, 7)
             theta = np.column_stack(
                 [m.ppf(special.ndtr(s)) for m, s in zip(self.prior.marginals, scores.T, strict=True)]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sktre._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from sktre.comparison import compare as compare
     from sktre.data.simulations import FailedRunsWarning as FailedRunsWarning
     from sktre.estimators.calibrated import CalibratedRatio as CalibratedRatio
     from sktre.estimators.chebyshev import ChebyshevPosteriorSampler as ChebyshevPosteriorSampler
@@ -16,15 +17,16 @@ if TYPE_CHECKING:
     from sktre.estimators.ratio import RatioEstimator as RatioEstimator
     from sktre.estimators.telescoping import TelescopingRatioEstimator as TelescopingRatioEstimator
     from sktre.inference import infer as infer
-    from sktre.model import BeyondSimulationsError as BeyondSimulationsError
     from sktre.model import UnusualObservationWarning as UnusualObservationWarning
     from sktre.parameters.prior import Prior as Prior
     from sktre.pipeline import Pipeline as Pipeline
     from sktre.posterior.given import Posterior as Posterior
+    from sktre.posterior.support import BeyondSimulationsError as BeyondSimulationsError
     from sktre.rounds import Rounds as Rounds
     from sktre.sampling.density import ChebyshevDensity as ChebyshevDensity
     from sktre.sequential.runs import Runs as Runs
     from sktre.simulation.simulator import Simulator as Simulator
+    from sktre.trials.population import Population as Population
 
 # Loaded on first use, so that a worker that only simulates never pays for the estimators.
 _HOMES = {
@@ -34,11 +36,12 @@ _HOMES = {
     "DensityRatio": "estimators.density",
     "FailedRunsWarning": "data.simulations",
     "GibbsNormalSampler": "estimators.gibbs",
-    "BeyondSimulationsError": "model",
+    "BeyondSimulationsError": "posterior.support",
     "LearnedPrior": "posterior.telescope",
     "Posterior": "posterior.given",
     "LikelihoodEstimator": "estimators.likelihood",
     "Pipeline": "pipeline",
+    "Population": "trials.population",
     "Prior": "parameters.prior",
     "RatioDensity": "estimators.density",
     "RatioEstimator": "estimators.ratio",
@@ -47,6 +50,7 @@ _HOMES = {
     "Simulator": "simulation.simulator",
     "TelescopingRatioEstimator": "estimators.telescoping",
     "UnusualObservationWarning": "model",
+    "compare": "comparison",
     "infer": "inference",
 }
 __all__ = list(_HOMES)

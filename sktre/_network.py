@@ -61,6 +61,11 @@ def trunk(weights: Weights, x: Tensor) -> Tensor:
     return h
 
 
+def lone_output(weights: Weights, x: Tensor) -> Tensor:
+    """Of a network with one head of one output that sees nothing but `x`, `(features, n)`: its members' mean."""
+    return head(weights, head_entry(weights, trunk(weights, x)), x[:0])[:, 0].mean(0)
+
+
 def head_entry(weights: Weights, encoding: Tensor) -> Tensor:
     """What x contributes to the heads' first layer, which is computed once however many θ follow."""
     n_heads = len(weights["head_entry_square"]) // len(encoding)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn import pipeline
+from tqdm.std import tqdm
 
 from sktre._progress import only_progress_bar
 from sktre._random import Seed
@@ -20,6 +21,7 @@ def infer(
     prior: Any,
     x_obs: Any = None,
     *,
+    trials: Any = None,
     n_simulations: int = 10_000,
     simulations: Any = None,
     vectorized: bool = True,
@@ -40,6 +42,8 @@ def infer(
     prior : Prior, or anything that `Prior` takes
     x_obs : the data, shaped like one run of the simulator
         NaN marks a value that is missing.
+    trials : table, in place of `x_obs`
+        Independent trials of one θ, each shaped like one run. NaN marks one with no response.
     n_simulations : int, default=10_000
         The most runs that this call makes, for any purpose.
     simulations, robust, conditions
@@ -61,34 +65,31 @@ def infer(
     >>> posterior.describe()["mean"].round(1).to_dict()
     {'rate': 1.2}
     """
-    prior = prior if isinstance(prior, Prior) else Prior(prior)
     n_simulations = check_count(n_simulations, "n_simulations", minimum=0)
     simulator, summaries = split_simulator(simulator, vectorized)
-    given = {"n_jobs": n_jobs, "memory": memory, "random_state": random_state}
-    simulator = simulator.with_settings({name: value for name, value in given.items() if value is not None})
-    columns = simulator_columns(simulator, prior)
-
-    with simulator.session(n_simulations, call=(repr(prior), x_obs)) as session:
-        rounds = Rounds(
-            prior,
-            x_obs,
-            n_simulations=n_simulations,
-            simulations=simulations,
-            robust=robust,
-            conditions=conditions,
-            summaries=summaries,
-            memory=simulator.memory,
-            random_state=session.seed,
-        )
-        with only_progress_bar("Inferring", n_simulations, "runs") as bar:
-            while (theta := rounds.ask()) is not None:
-                for rows, x in session.chunks(theta[:, columns]):
-                    rounds.tell(theta[rows], x)
-                    bar.update(len(x))
-                rounds.n_simulations = n_simulations - session.n_probes
-            posterior = rounds.posterior()
+    simulator = simulator.with_settings(n_jobs, memory, random_state)
+    options = {"x_obs": x_obs, "trials": trials, "conditions": conditions, "summaries": summaries}
+    options |= {"simulations": simulations, "robust": robust}
+    with only_progress_bar("Inferring", n_simulations, "runs") as bar:
+        posterior = run_rounds(simulator, prior, n_simulations, bar, options).posterior()
     posterior.model = replace(posterior.model, simulator=simulator)
     return posterior
+
+
+def run_rounds(simulator: BaseSimulator, prior: Any, n_simulations: int, bar: tqdm, options: dict[str, Any]) -> Rounds:
+    """`Rounds` with those `options`, after all its runs."""
+    prior = prior if isinstance(prior, Prior) else Prior(prior)
+    columns = _simulator_columns(simulator, prior)
+    with simulator.session(n_simulations, call=(repr(prior), options["x_obs"], options["trials"])) as session:
+        rounds = Rounds(
+            prior, n_simulations=n_simulations, memory=simulator.memory, random_state=session.seed, **options
+        )
+        while (theta := rounds.ask()) is not None:
+            for rows, x in session.chunks(theta[:, columns]):
+                rounds.tell(theta[rows], x)
+                bar.update(len(x))
+            rounds.n_simulations = n_simulations - session.n_probes
+    return rounds
 
 
 def split_simulator(simulator: Any, vectorized: bool) -> tuple[BaseSimulator, list[Any]]:
@@ -105,7 +106,7 @@ def split_simulator(simulator: Any, vectorized: bool) -> tuple[BaseSimulator, li
     return first if isinstance(first, BaseSimulator) else Simulator(first, vectorized=vectorized), summaries
 
 
-def simulator_columns(simulator: BaseSimulator, prior: Prior) -> list[int]:
+def _simulator_columns(simulator: BaseSimulator, prior: Prior) -> list[int]:
     """The prior's columns, in the order in which the simulator takes them."""
     names = simulator.parameter_names
     if names is None or (not prior.is_named and len(names) == len(prior.names)):

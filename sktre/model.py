@@ -22,7 +22,11 @@ from sktre.parameters.selection import columns_of, marginal_prior, prior_over
 from sktre.posterior.amortized import AmortizedPosterior
 from sktre.posterior.given import Posterior
 from sktre.posterior.reweighted import Reweighted
-from sktre.posterior.support import MOST_UNSIMULATED, SimulatedRegion, share_in_far_tail
+from sktre.posterior.support import MOST_UNSIMULATED, BeyondSimulationsError, SimulatedRegion, share_in_far_tail
+from sktre.trials.groups import GroupsPosterior, named_groups
+from sktre.trials.pooling import Pooling, warn_if_widened
+from sktre.trials.population import Population
+from sktre.trials.summed import SummedTrials
 
 _MOST_IN_FAR_TAIL = 0.5
 
@@ -31,17 +35,6 @@ class UnusualObservationWarning(UserWarning):
     """An observation is unlike the simulations, so the simulator probably cannot have produced it."""
 
     __module__ = "sktre"
-
-
-class BeyondSimulationsError(ValueError):
-    """The posterior would lie where nothing was simulated, so there is no answer to give."""
-
-    __module__ = "sktre"
-
-    REMEDY = (
-        "Check the data's units. If the prior rules out the parameters behind such data, widen it; if it only makes "
-        "them rare, move or narrow it toward them, or simulate more."
-    )
 
 
 @learned("model")
@@ -74,18 +67,35 @@ class Model:
             return self.amortized
         return Reweighted(self.amortized, marginal_prior(self.prior, self.inferred))
 
-    def given(self, x_obs: Any, *, prior: Any = None, fixed: Mapping[Any, float] | None = None) -> Posterior:
-        """The posterior of one observation, under another `prior` or with parameters `fixed` if those are given."""
-        row = self._observe_one(x_obs, "x_obs")
-        model = self if prior is None else self._under(prior)
-        values = self._fixed_values(fixed or {})
-        posterior = model.posterior
-        if values:
-            at = np.array([values.get(name, np.nan) for name in self.parameter_names])
-            posterior = Reweighted(self.amortized, getattr(posterior, "prior", None), at)
-        if isinstance(posterior, Reweighted) and (values or prior is not None):
-            self._refuse_unsimulated(posterior, row, is_new_prior=prior is not None)
-        return Posterior(model, posterior, copy.copy(x_obs), row, values)
+    def given(
+        self,
+        x_obs: Any = None,
+        *,
+        trials: Any = None,
+        groups: Any = None,
+        prior: Any = None,
+        fixed: Mapping[Any, float] | None = None,
+    ) -> Posterior:
+        """The posterior of one observation, of `trials` or of `groups`, under any other `prior` and `fixed` values."""
+        if sum(data is not None for data in (x_obs, trials, groups)) > 1:
+            raise ValueError("Pass just one of x_obs, trials and groups.")
+        if groups is not None or isinstance(prior, Population):
+            return self._given_groups(groups, prior, fixed)
+        if trials is None:
+            return self._given_row(self._observe_one(x_obs, "x_obs"), x_obs, prior, fixed)
+        rows = self._observe_trials(trials, "trials")
+        if (row := self.amortized.sufficient_row(rows)) is not None:
+            return self._given_row(row, trials, prior, fixed)
+        pooled = self._pooling.posterior(rows)
+        assert isinstance(pooled.ratio, SummedTrials)
+        warn_if_widened(pooled.ratio)
+        own = replace(self, amortized=pooled)
+        posterior = own._given_row(pooled.ratio.observed, trials, prior, fixed)
+        if prior is None and not fixed and isinstance(own.posterior, Reweighted):
+            own._refuse_unsimulated(own.posterior, posterior.features, is_new_prior=True)
+        posterior.model = replace(posterior.model, amortized=self.amortized)
+        posterior.trials = (("", pooled.ratio),)
+        return posterior
 
     def for_each(self, x: Any, compute: Callable[[Array], Array]) -> Array:
         """`compute` on the features of the rows of `x`, with NaN for those that lie beyond the simulations."""
@@ -107,18 +117,6 @@ class Model:
         theta = np.repeat(theta, len(rows), axis=0) if len(theta) == 1 else theta
         check_paired(theta, rows)
         return _spread(lambda chosen: compute(theta[chosen, None], rows[chosen])[:, 0], is_answered)
-
-    def observe_trials(self, trials: Any) -> Array:
-        """The features of independent trials of one θ."""
-        rows = self.observer(trials, "trials")
-        if not (finite := finite_rows(rows)).all():
-            raise ValueError(
-                f"trials holds NaN or infinity in {name_rows(~finite)}. If whether a trial fails can depend on theta, "
-                "leaving those out biases the answer. Code a failure as a value instead, such as the deadline with a "
-                "column of 0 and 1 beside it, in the simulator and in the data alike."
-            )
-        self._screen(rows, "trials", refuse=True)
-        return rows
 
     def read_theta(self, theta: Any) -> Array:
         """The inferred columns, from θ with just those or with all of the simulator's."""
@@ -160,6 +158,45 @@ class Model:
 
     def on(self, device: str) -> Self:
         return replace(self, amortized=self.amortized.on(device))
+
+    def _given_row(self, row: Array, data: Any, prior: Any, fixed: Mapping[Any, float] | None) -> Posterior:
+        model = self if prior is None else self._under(prior)
+        values = self._fixed_values(fixed or {})
+        posterior = model.posterior
+        if values:
+            at = np.array([values.get(name, np.nan) for name in self.parameter_names])
+            posterior = Reweighted(self.amortized, getattr(posterior, "prior", None), at)
+        if isinstance(posterior, Reweighted) and (values or prior is not None):
+            self._refuse_unsimulated(posterior, row, is_new_prior=prior is not None)
+        return Posterior(model, posterior, copy.copy(data), row, values)
+
+    def _given_groups(self, groups: Any, population: Any, fixed: Any) -> Posterior:
+        tables = named_groups(groups, population, fixed)
+        rows = {
+            name: self._observe_trials(table, f"groups[{name}]") if np.size(table) else np.zeros((0, 0))
+            for name, table in tables.items()
+        }
+        amortized = GroupsPosterior.fit(population, self._pooling, rows)
+        names = (*population.hyperprior.names, *(f"{name}[{group}]" for group in tables for name in self.names))
+        model = Model(self.observer, amortized, names, True, tuple(range(len(names))))
+        posterior = Posterior(model, amortized, copy.copy(groups), np.zeros((1, 0)), {})
+        posterior.trials = tuple(zip(tables, (each.summed for each in amortized.stand_ins), strict=True))
+        return posterior
+
+    @cached_property
+    def _pooling(self) -> Pooling:
+        if len(self.inferred) < len(self.names):
+            raise ValueError("Trials share the parameters that parameters= has left out, too. Fit without it.")
+        if not self.typical:
+            raise TypeError("Groups need an estimator that was fitted on single trials, such as LikelihoodEstimator.")
+        return Pooling.of(self.amortized, self.parameter_names, self.typical[0].n_simulations)
+
+    def _observe_trials(self, trials: Any, name: str) -> Array:
+        rows = self.observer(trials, name)
+        self.amortized.refuse_unlearned(rows)
+        if (finite := finite_rows(rows)).any():  # one of them stands in for the others, which keeps the numbers
+            self._screen(rows[np.where(finite, np.arange(len(rows)), finite.argmax())], name, refuse=True)
+        return np.array(rows, float)
 
     def _observe_one(self, x_obs: Any, name: str) -> Array:
         row = self._finite_features(x_obs, name)

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
@@ -110,9 +110,9 @@ class Pipeline(Saved, pipeline.Pipeline):
         self._fitted = _FittedSteps(schema, has_own_rows, lookalike)
         return self
 
-    def given(self, x_obs: Any, *, prior: Any = None, fixed: Mapping[Any, float] | None = None) -> Posterior:
-        """The `Posterior` of one observation, under another `prior` or with some parameters `fixed`."""
-        return fitted_model(self).given(x_obs, prior=prior, fixed=fixed)
+    def given(self, x_obs: Any = None, **options: Any) -> Posterior:
+        """The `Posterior` of one observation, `trials` or `groups`, under any other `prior` and `fixed` values."""
+        return fitted_model(self).given(x_obs, **options)
 
     def score(self, theta: Any, x: Any = None) -> float:
         """The mean of `log_prob`, simulating `x` first if it is not given."""

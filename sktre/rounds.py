@@ -22,11 +22,13 @@ from sktre.model import Model, UnusualObservationWarning
 from sktre.parameters.prior import Prior
 from sktre.parameters.transform import Transform
 from sktre.posterior.given import Posterior
-from sktre.sequential.reading import Reading, as_runs, one_observation
+from sktre.sequential.reading import Reading, as_runs, observed_rows
 from sktre.sequential.runs import Order, Runs, adopted
 from sktre.sequential.schedule import Aim, round_size
 from sktre.sequential.search import Search
 from sktre.simulation.cache import kept_under
+from sktre.trials.evidence import Evidence, evidence_of
+from sktre.trials.search import TrialSearch
 
 _LEAST_SIMULATIONS = 50
 
@@ -39,12 +41,14 @@ class Rounds(Saved):
     prior : Prior, or anything that `Prior` takes
     x_obs : the data, shaped like one run of the simulator
         NaN marks a value that is missing.
+    trials : table, in place of `x_obs`
+        Independent trials of one θ, each shaped like one run. NaN marks one with no response.
     n_simulations : int, default=10_000
         The most runs that will be asked for.
     simulations : an earlier posterior's `simulations`, or `(theta, x)` drawn from the prior, optional
         Runs to start from. They do not count against `n_simulations`, which may then be 0.
     robust : bool, default=False
-        Whether to set aside single values that the model cannot explain.
+        Whether to set aside single values, or trials, that the model cannot explain.
     conditions : list of names or column numbers, optional
         The columns of x that the experimenter sets, as in `LikelihoodEstimator`.
     summaries : list of transformers, optional
@@ -73,6 +77,7 @@ class Rounds(Saved):
         prior: Any,
         x_obs: Any = None,
         *,
+        trials: Any = None,
         n_simulations: int = 10_000,
         simulations: Any = None,
         robust: bool = False,
@@ -81,10 +86,11 @@ class Rounds(Saved):
         memory: Any = None,
         random_state: Seed = None,
     ) -> None:
-        if x_obs is None:
-            raise ValueError("x_obs is required: the rounds spend their simulations on one data set.")
+        if (x_obs is None) == (trials is None):
+            raise ValueError("Either trials or x_obs is required: the rounds spend their simulations on one data set.")
         self.prior = prior if isinstance(prior, Prior) else Prior(prior)
-        self.x_obs = copy.deepcopy(x_obs)
+        self.x_obs = copy.deepcopy(x_obs if trials is None else trials)
+        self.are_trials = trials is not None
         self.robust = robust
         self.conditions = conditions
         self.summaries = tuple(summaries)
@@ -128,22 +134,30 @@ class Rounds(Saved):
 
     def posterior(self) -> Posterior:
         """From the rounds that are complete. It warns if its own `check` fails."""
-        if self.simulations is None:
-            raise ValueError("No round is complete yet. Tell the runs for all the rows that ask() returns.")
-        search = self._search()
         rng = stream(self._seed, "posterior", self._n_held)
-        aim = self._aim if self._order or self._n_held > self._n_adopted else search.first_aim(self._aim, rng)
-        answer = search.answer(aim, rng)
+        search = self._search()
+        answer = search.answer(self._last_aim(search, rng), rng)
         assert self._reading is not None
         names = tuple(self.prior.names)
         inferred = tuple(range(len(names)))
         model = Model(self._reading.observer, answer.posterior, names, self.prior.is_named, inferred, self.prior)
         posterior = Posterior(model, answer.posterior, self.x_obs, answer.posterior.ratio.observed, {})
         posterior.simulations = self.simulations
-        posterior.assessment = Assessment.of(answer, names, self._reading.names, self._n_held)
-        warn_of_failed_runs(self._n_held - search.n_succeeded, self._n_held)
+        labels = [f"trial {row}" for row in range(len(search.observed))] if self.are_trials else self._reading.names
+        posterior.assessment = Assessment.of(answer, names, labels, self._n_held)
+        if not np.isnan(search.observed).any():  # or else failures are an outcome like any other
+            warn_of_failed_runs(self._n_held - search.n_succeeded, self._n_held)
         _warn_of(posterior.assessment)
         return posterior
+
+    def evidence(self) -> Evidence:
+        """The `log_evidence` of the data, its `error`, and whether the model `fits`. `compare` tabulates these."""
+        rng = stream(self._seed, "evidence", self._n_held)
+        search = self._search()
+        return evidence_of(search.neighbourhood(self._last_aim(search, rng)), self.are_trials, rng)
+
+    def _last_aim(self, search: Search, rng: np.random.Generator) -> Aim:
+        return self._aim if self._order or self._n_held > self._n_adopted else search.first_aim(self._aim, rng)
 
     @property
     def _n_held(self) -> int:
@@ -177,7 +191,7 @@ class Rounds(Saved):
         if self._schema is not None:
             return self._schema.conform(x, "x", any_length=bool(self.summaries))
         schema = schema_before(self.summaries, x)
-        one_observation(self.x_obs, schema)
+        observed_rows(self.x_obs, self.are_trials, schema)
         self._schema = schema
         return x
 
@@ -191,16 +205,18 @@ class Rounds(Saved):
 
     def _search(self) -> Search:
         """Each run is read once, since summaries may be slow."""
-        assert self.simulations is not None
+        if self.simulations is None:
+            raise ValueError("No round is complete yet. Tell the runs for all the rows that ask() returns.")
         x = self.simulations.x
         if self._reading is None:
-            self._reading = Reading.fit(self.x_obs, self.simulations.theta, x, self.summaries)
+            self._reading = Reading.fit(self.x_obs, self.are_trials, self.simulations.theta, x, self.summaries)
         if self._features is None:
             self._features = self._reading(x)
         elif len(self._features) < len(x):
             self._features = np.vstack([self._features, self._reading(pick_rows(x, slice(len(self._features), None)))])
         is_condition = self._reading.mask_of(self.conditions, "conditions")
-        return Search(self.simulations, self._features, self._reading.observed, is_condition, self.robust)
+        kind = TrialSearch if self.are_trials else Search
+        return kind(self.simulations, self._features, self._reading.observed, is_condition, self.robust)
 
 
 def _warn_of(assessment: Assessment) -> None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import sktre
 
-LAYERS = ["inference", "rounds", "plots", "diagnostics", "trawl", "summaries", "embeddings", "pipeline", "estimators"]
-LAYERS += ["model", "sequential", "posterior"]
+LAYERS = ["comparison", "inference", "rounds", "plots", "diagnostics", "trawl", "summaries", "embeddings", "pipeline"]
+LAYERS += ["estimators", "model", "trials", "sequential", "posterior"]
 LAYERS += ["training", "factors", "likelihood", "parameters", "features", "sampling", "simulation"]
 LAYERS += ["_network", "data"]
 ROOT = Path(sktre.__file__).parent

@@ -161,3 +161,12 @@ def check_size(n_values: float, what: str) -> None:
             f"{what} would take {n_values * 8e-9:,.0f} GB; the limit is under {MAX_VALUES:,} values "
             f"({MAX_VALUES * 8e-9:.0f} GB) a call. Ask for fewer, or make several calls."
         )
+
+
+def refuse_failed_trials(is_unlearned: Array) -> None:
+    if is_unlearned.any():
+        raise ValueError(
+            f"trials holds NaN or infinity in {name_rows(is_unlearned)}. If whether a trial fails can depend on theta, "
+            "leaving those out biases the answer. Code a failure as a value instead, in the simulator and in the data "
+            "alike. Or use LikelihoodEstimator, and let the simulator return NaN for them, beside any conditions."
+        )

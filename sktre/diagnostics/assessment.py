@@ -27,6 +27,7 @@ class Assessment:
     scatter_p: float
     pattern_p: float
     scatter: float
+    shape_p: float
 
     @classmethod
     def of(cls, answer: Answer, parameter_names: tuple[str, ...], column_names: list[str], n_runs: int) -> Self:
@@ -59,6 +60,8 @@ class Assessment:
             faults.append(f"The data lie {self.scatter:.1f} times as far from what it expects as its own runs do.")
         if self.pattern_p < LEVEL:
             faults.append("The data stay above or below what it expects over whole stretches, as if it lacked a term.")
+        if self.shape_p < LEVEL:
+            faults.append("The trials are distributed otherwise than its own.")
         aside = f" The values {brief(self.set_aside, 20)} were set aside, as it cannot explain them." * bool(
             self.set_aside
         )

@@ -20,6 +20,7 @@ from sktre.diagnostics.metrics import metrics_table
 from sktre.diagnostics.models import model_of, posterior_of
 from sktre.diagnostics.observation import observation_findings
 from sktre.diagnostics.report import Finding, Report
+from sktre.diagnostics.trials import trial_findings
 from sktre.posterior.given import Posterior
 
 _LEVEL = 0.005
@@ -27,6 +28,7 @@ _HARMLESS = 0.04  # the largest gap between a nominal and an actual probability 
 _FRESH_SIMULATIONS = 1000
 _NO_SIMULATIONS = "it needs fresh simulations. Pass theta and x."
 _OWN_RUNS = "This posterior holds near its data alone, so its own runs were used, and not those that were passed."
+_SINGLE_TRIALS = "Coverage, ranks and information are those of the posterior of a single trial."
 _LEAST_GAIN = 0.01  # nats
 _MORE = "Simulate more, or give the estimator better summaries of the data."
 
@@ -43,6 +45,23 @@ def check(
     """
     if isinstance(estimator, Posterior) and estimator.assessment is not None and x_obs is None:
         return replace(estimator.assessment.report(), scope="" if theta is None else _OWN_RUNS)
+    if isinstance(estimator, Posterior) and estimator.trials and x_obs is None:
+        return _check_trials(estimator, theta, x, n_samples, random_state)
+    return _check(estimator, theta, x, x_obs, n_samples, random_state)
+
+
+def _check_trials(posterior: Posterior, theta: Any, x: Any, n_samples: int, random_state: Seed) -> Report:
+    """Simulations test the model of a single trial."""
+    findings, impossible = trial_findings(dict(posterior.trials))
+    model = posterior.model
+    if (theta is None and x is None and model.simulator is None) or not model.typical:
+        report = Report([Finding.not_assessed(name, _NO_SIMULATIONS) for name in ("coverage", "ranks", "information")])
+    else:
+        report = replace(_check(model, theta, x, None, n_samples, random_state), scope=_SINGLE_TRIALS)
+    return replace(report, findings=report.findings + findings, unusual_features=impossible)
+
+
+def _check(estimator: Any, theta: Any, x: Any, x_obs: Any, n_samples: int, random_state: Seed) -> Report:
     model = model_of(estimator, theta)
     given = posterior_of(estimator, x_obs) if isinstance(estimator, Posterior) else None
     if given is not None:

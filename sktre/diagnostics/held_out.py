@@ -85,7 +85,7 @@ class HeldOut:
 
 def held_out_for(estimator: Any, theta: Any, x: Any) -> HeldOut:
     """The simulations as a test of an estimator, or of the model behind a `Posterior`."""
-    given = estimator if isinstance(estimator, Posterior) else None
+    given = estimator if isinstance(estimator, Posterior) and not estimator.trials else None
     return HeldOut.read(model_of(estimator, theta), theta, x, given)
 
 

@@ -22,6 +22,8 @@ _CONTRACT = ("sample", "sample_batch", "log_prob", "log_ratio")
 
 def model_of(estimator: Any, theta: Any = None) -> Model:
     """The model of `estimator`. One that does not name its parameters goes by the columns of `theta`."""
+    if isinstance(estimator, Model):
+        return estimator
     if isinstance(estimator, Posterior):
         return estimator.model
     estimator = thawed(estimator)

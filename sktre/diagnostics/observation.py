@@ -12,8 +12,9 @@ from sktre.diagnostics.held_out import HeldOut
 from sktre.diagnostics.models import features_of
 from sktre.diagnostics.report import Finding
 from sktre.features.scaling import ColumnScaler
-from sktre.model import BeyondSimulationsError, Model, UnusualObservationWarning
+from sktre.model import Model, UnusualObservationWarning
 from sktre.posterior.given import Posterior
+from sktre.posterior.support import BeyondSimulationsError
 
 _RANGE_LEVEL = 0.002
 _RELATION_LEVEL = 0.01

@@ -63,6 +63,8 @@ def predictive_check(
         row = as_numbers(match_columns(x_obs, column_names(simulated), "x_obs"), "x_obs")
         observed = _evaluate(statistics, [np.squeeze(row)])
         values = _evaluate(statistics, simulated.to_numpy() if hasattr(simulated, "columns") else simulated)
+    if len(observed) > 1:
+        raise ValueError("predictive_check is for one observation. Set trials beside the posterior's predictive().")
     values = values[finite_rows(values)]
 
     low, median, high = np.quantile(values, [0.05, 0.5, 0.95], axis=0)

@@ -29,18 +29,30 @@ class PosteriorEstimator(Saved, BaseEstimator):
 
     model_: Model
 
-    def given(self, x_obs: Any, *, prior: Any = None, fixed: Mapping[Any, float] | None = None) -> Posterior:
-        """The `Posterior` of one observation.
+    def given(
+        self,
+        x_obs: Any = None,
+        *,
+        trials: Any = None,
+        groups: Any = None,
+        prior: Any = None,
+        fixed: Mapping[Any, float] | None = None,
+    ) -> Posterior:
+        """The `Posterior` of one observation, of many trials, or of groups of trials.
 
         Parameters
         ----------
         x_obs : one row of x
+        trials : rows of x
+            Independent observations of one θ.
+        groups : list or dict of such tables
+            Each has its own θ, and `prior` is then a `Population`.
         prior : anything that `Prior` takes, optional
             Another prior, without training again. A dict may name only some of the parameters.
         fixed : dict, optional
             Known values for some of the parameters, by name.
         """
-        return fitted_model(self).given(x_obs, prior=prior, fixed=fixed)
+        return fitted_model(self).given(x_obs, trials=trials, groups=groups, prior=prior, fixed=fixed)
 
     def sample(self, x_obs: Any, n_samples: int = 1000, random_state: Seed = None, *, return_ess: bool = False) -> Any:
         """Draw from the posterior of one observation: `(n_samples, d)`.
@@ -65,11 +77,7 @@ class PosteriorEstimator(Saved, BaseEstimator):
 
         With `return_ess`, also return the effective sample size.
         """
-        model = fitted_model(self)
-        rows = model.observe_trials(trials)
-        n_samples = estimates.check_draws(n_samples, 1, len(model.inferred))
-        draws, ess = model.posterior.pool(rows, n_samples, stream(random_state, "pooled"))
-        return (draws, ess) if return_ess else draws
+        return self.given(trials=trials).sample(n_samples, random_state, return_ess=return_ess)
 
     def predict(self, x: Any, statistic: str = "mean") -> Array:
         """The posterior "mean", "median" or joint "mode" for each row of `x`: `(n, d)`."""

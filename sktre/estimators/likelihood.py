@@ -115,7 +115,7 @@ class LikelihoodEstimator(TrainedEstimator):
         earlier: Model | None,
     ) -> Trained:
         from sktre.training.likelihood import train_likelihood  # torch takes seconds to import
-        from sktre.training.two_sample import train_success
+        from sktre.training.two_sample import with_success
 
         conditions = self._condition_columns(schema)
         columns = np.setdiff1d(np.flatnonzero(data.scaler.gain > 0), conditions)
@@ -123,12 +123,12 @@ class LikelihoodEstimator(TrainedEstimator):
             raise ValueError("No column of x varies, apart from any conditions, so there is no likelihood to learn.")
         start = None if earlier is None else self._factors_of(earlier).likelihood
         refuse_unless("conditions", start is None or np.array_equal(start.conditions, conditions))
-        learned = train_likelihood(data, columns, conditions, settings, rng, start)
+        learned = train_likelihood(data, columns, conditions, settings, rng, start, may_be_pooled=True)
 
+        likelihood = with_success(learned.likelihood, data, settings.device, rng)
         unseen = data.take(learned.unseen_rows(_TEMPERING_ROWS))
-        search = ModeSearch(learned.likelihood, RoughPrior.fit(data.transform, data.z))
-        success = train_success(data, settings.device, rng)
-        factors = LikelihoodFactors(search, data.transform, prior_factors, success)
+        search = ModeSearch(likelihood, RoughPrior.fit(data.transform, data.z))
+        factors = LikelihoodFactors(search, data.transform, prior_factors)
         factors = factors.tempered(unseen.z, np.asarray(unseen.x, float).reshape(len(unseen.z), -1), rng)
         return Trained(LikelihoodPosterior(Telescope.plain(data.transform, factors), prior_factors), learned.history)
 

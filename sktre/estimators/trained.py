@@ -104,6 +104,7 @@ class TrainedEstimator(LearnedEstimator):
                     ColumnScaler.fit(flat_rows(good_rows)),
                     good_twins,
                     z[~succeeded],
+                    pick_rows(rows, ~succeeded),
                 )
                 if earlier is not None:
                     check_no_new_columns(earlier.typical[0].scaler, data.scaler)

@@ -34,7 +34,7 @@ class TrainingSet:
 
     `scaler(flat_rows(x)[:])` gives x as a standardised `(n, p)` array in memory. A kind that uses `scaler` keeps
     it for `encode`. `twins` is equal for rows that share a θ, which must not be split between fitting and validation.
-    `failed_z` are the parameters of the runs that did fail, which a density of θ given x has no need of.
+    `failed_z` and `failed_x` are those of the runs that did fail, which a density of θ given x has no need of.
     """
 
     transform: Transform
@@ -43,6 +43,8 @@ class TrainingSet:
     scaler: ColumnScaler
     twins: Array
     failed_z: Array | None = None
+    failed_x: Any = None
+    wider_x: Array | None = None  # of runs beyond the range of z that has to be learned
 
     @classmethod
     def without_x(cls, transform: Transform, z: Array, twins: Array | None = None) -> Self:

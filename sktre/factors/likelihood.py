@@ -1,6 +1,6 @@
 """A learned likelihood as one factor over all of θ.
 
-    logit(x, z) = power · log p(x | z) + log P(no failure | z) + log prior(z) / reference(z) − log evidence
+    logit(x, z) = power · log p(x | z) + log prior(z) / reference(z) − log evidence
 
 A likelihood's errors add up over the columns, and nothing in its training calibrates them. So `power` is 1 only if
 held-out rows bear that out, and otherwise as much less as makes their posteriors cover (Grünwald and van Ommen, 2017).
@@ -10,14 +10,13 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.special import log_expit, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 
 from sktre._saving import learned
 from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
-from sktre.factors.base import Conditional, Factors
+from sktre.factors.base import Conditional, Factors, candidate_points
 from sktre.factors.mixture import Mixture
-from sktre.factors.neural import TwoSampleNetwork
 from sktre.factors.normal_start import conditional_centres, conditional_sd, flatten_normal
 from sktre.factors.telescope import Telescope
 from sktre.likelihood.density import Likelihood
@@ -35,18 +34,6 @@ _LIMIT = 2.0  # standard errors
 _CHUNK_VALUES = 2**16
 
 
-@learned("success")
-class Success:
-    """The chance that a run at z does not fail, from the ratio of the densities of z in the two kinds of run."""
-
-    ratio: TwoSampleNetwork
-    log_odds: float
-
-    def log_chance(self, z: Array) -> Array:
-        logits = self.ratio.log_ratio(z.reshape(-1, z.shape[-1]).astype(np.float32)) + self.log_odds
-        return log_expit(logits).reshape(z.shape[:-1])
-
-
 @learned("likelihood_factors")
 class LikelihoodFactors(Factors):
     """A row's encoding is a normal that covers its posterior, a rough log evidence, and the row itself.
@@ -57,7 +44,6 @@ class LikelihoodFactors(Factors):
     search: ModeSearch
     transform: Transform
     prior_factors: Factors | None = None
-    success: Success | None = None
     power: float = 1.0
 
     @property
@@ -71,7 +57,7 @@ class LikelihoodFactors(Factors):
         return np.column_stack([flatten_normal(mean, root), log_evidence, x])
 
     def conditional(self, transform: Transform, position: int, encoding: Array, z: Array, dtype: type) -> Conditional:
-        n, m, d = z.shape
+        _, m, d = z.shape
         axis = transform.axes[position]
         centre = conditional_centres(encoding, z[..., :position], d)[-1].ravel().clip(-axis.limit, axis.limit)
         log_sd = np.log(conditional_sd(encoding, position, d)).repeat(m)[None]
@@ -80,17 +66,12 @@ class LikelihoodFactors(Factors):
         x = encoding[:, d * (d + 1) + 1 :]
 
         def logit(candidates: Array, rows: Array) -> Array:
-            points = np.repeat(z.reshape(n * m, 1, d)[rows], len(candidates), axis=1)
-            points[..., position] = axis.snap(candidates.T)
+            points, _ = candidate_points(transform, position, encoding[:, :0], z, candidates, rows)
             sources = rows // m
             log_ratio = self.power * self._log_likelihood(x, sources, points) + self._log_prior_ratio(points)
             return (log_ratio - log_evidence[sources, None]).T.astype(dtype, order="C")
 
         return Conditional(proposal, logit)
-
-    def log_success(self, z: Array) -> Array | float:
-        """Data that exist speak against the parameters at which runs fail."""
-        return 0.0 if self.success is None else self.success.log_chance(z)
 
     def tempered(self, z: Array, x: Array, rng: np.random.Generator) -> Self:
         """With the highest power under which the held-out `z` are no deeper in their posteriors' tails than chance."""
@@ -133,7 +114,7 @@ class LikelihoodFactors(Factors):
         log_mass = self.power * (modes.log_height + rows.log_constant[:, None]) + log_volume
         log_evidence = logsumexp(log_mass, axis=1) - np.log(log_mass.shape[1])
         d = len(limits)
-        if self.transform.has_discrete:  # a mode between two values says nothing
+        if self.transform.has_discrete or self.likelihood.edges:  # a mode between values or at an edge says nothing
             return np.zeros((len(x), d)), np.tile(np.eye(d), (len(x), 1, 1)), log_evidence
         weights = softmax(_MODE_POWER * log_mass, axis=1)
         mean = np.einsum("nk,nkd->nd", weights, means)
@@ -155,7 +136,7 @@ class LikelihoodFactors(Factors):
         return np.concatenate(parts).reshape(points.shape[:2])
 
     def _log_prior_ratio(self, z: Array) -> Array:
-        """All of the logit that x has no part in. The prior's is 0 outside its support, where samplers keep out."""
+        """It is 0 outside the support, where samplers keep out."""
         points = z.reshape(-1, z.shape[-1])
         log_ratio = np.zeros(len(points))
         if self.prior_factors is not None:
@@ -165,4 +146,4 @@ class LikelihoodFactors(Factors):
             theta = self.transform.from_standard(points)
             inside = self.transform.contains(theta)
             log_ratio[inside] = self.transform.log_prior_over_reference(theta[inside]).sum(axis=1)
-        return log_ratio.reshape(z.shape[:-1]) + self.log_success(z)
+        return log_ratio.reshape(z.shape[:-1])

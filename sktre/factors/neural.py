@@ -94,8 +94,7 @@ class TwoSampleNetwork:
     weights: network.Weights
 
     def log_ratio(self, features: Array) -> Array:
-        entry = network.head_entry(self.weights, network.trunk(self.weights, features.T))
-        return network.head(self.weights, entry, features.T[:0])[:, 0].mean(axis=0)
+        return network.lone_output(self.weights, features.T)
 
 
 def context(z: Tensor, residual: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class CountNoise:
     def warp(self, x: Array) -> Array:
         return np.log(self._mean(x)) if self.size is None else special.logit(self._mean(x) / self.size)
 
-    def mean_curve(self, inputs: Array, limits: Array, x: Array, n_groups: int) -> MeanCurve:
+    def mean_curve(self, inputs: Array, limits: Array, x: Array, n_groups: int, wider: Array) -> MeanCurve:
         def linearise(location: Array) -> tuple[Array, Array]:
             location = location.clip(-_FARTHEST, _FARTHEST)
             mean = np.exp(location) if self.size is None else self.size * special.expit(location)

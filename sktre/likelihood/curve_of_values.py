@@ -15,17 +15,22 @@ _CAUTION = 1.2  # noise that is underestimated looks like signal in every term
 _LEAST_POWER = 3.0  # of a shape, over what noise would give it
 _NOISE_TERMS = 40
 _INNER = 1.8  # in z, past the ends of a uniform axis
+_FARTHEST = 30.0  # sds, to which a row is scaled down
+_NEW = 0.5  # the sine of a shape's angle with the others
 _OUTLIER = 3.0  # sds of a row's mean square
 
 
-def curve_of_values(inputs: Array, limits: Array, y: Array, n_groups: int) -> MeanCurve:
-    """Under noise whose size changes with the inputs, and whose tails may be heavy."""
+def curve_of_values(inputs: Array, limits: Array, y: Array, n_groups: int, wider: Array) -> MeanCurve:
+    """Under noise whose size changes with the inputs, and whose tails may be heavy.
+
+    Any `wider` rows come from inputs that the curve need not reach. They show its shapes far above the noise.
+    """
     degree = highest_degree(len(limits), most_terms(n_groups))
-    fit = partial(_of_degree, inputs, limits, y)
+    fit = partial(_of_degree, inputs, limits, y, wider)
     return unless_rough(fit, degree, inputs, lambda curve: y - curve(inputs))
 
 
-def _of_degree(inputs: Array, limits: Array, y: Array, degree: int) -> MeanCurve:
+def _of_degree(inputs: Array, limits: Array, y: Array, wider: Array, degree: int) -> MeanCurve:
     basis = polynomials(inputs, limits, degree)
     term_orders = orders(len(limits), degree)
     residuals = quick_residuals(inputs, limits, y)
@@ -34,6 +39,8 @@ def _of_degree(inputs: Array, limits: Array, y: Array, degree: int) -> MeanCurve
     noise = (residuals * root).std(axis=0) + 1e-9 * y.std(axis=0) + 1e-300
     y = (y - offset) / noise
     shapes = _shapes_of_values(basis * root, term_orders, y * root)
+    if len(wider):
+        shapes = _sharpened(shapes, np.vstack([y * root, (wider - offset) / noise]))
     amplitudes = y @ shapes.T
 
     prior = Smoothness.rough(term_orders, amplitudes.var(axis=0))
@@ -65,6 +72,16 @@ def _root_weights(inputs: Array, limits: Array, residuals: Array) -> Array:
     usual *= np.minimum(size / usual, 10 * np.median(size / usual)).mean()
     weights = 1 / (np.maximum(usual, size / (1 + _OUTLIER * np.sqrt(2 / residuals.shape[1]))) + 1e-200)
     return np.sqrt(weights / weights.mean())[:, None]
+
+
+def _sharpened(shapes: Array, rows: Array) -> Array:
+    """The directions in which `rows` stand out from unit noise, and then whatever `shapes` add to those."""
+    n, p = rows.shape
+    rows = rows / np.maximum(np.sqrt((rows**2).mean(axis=1, keepdims=True)) / _FARTHEST, 1)
+    _, strength, leading = np.linalg.svd(rows, full_matrices=False)
+    leading = leading[strength > _CAUTION * (np.sqrt(n) + np.sqrt(p))][:FEW_COLUMNS]
+    _, added, others = np.linalg.svd(shapes - shapes @ leading.T @ leading, full_matrices=False)
+    return np.vstack([leading, others[added > _NEW]])
 
 
 def _shapes_of_values(basis: Array, term_orders: Array, y: Array) -> Array:

@@ -31,6 +31,7 @@ _FINEST_STEP = 1e-4  # of a column's sd
 _OPEN = 1e4  # units: how far an open cell reaches
 _LOGISTIC_RATE = 1.7  # gives it about the width of a standard normal
 _OTHER_COMPONENTS = np.array([[-2.0, -2.0], [0.3, -0.3], [0.3, -0.3]])  # logits, means, log sds, over the first's
+_FINE_COMPONENTS = np.array([[-0.5, -0.5, -2.0, -2.0], [0.6, -0.6, 1, -1], [0, 0, 0.3, 0.3]])
 
 
 @learned("mixture_noise")
@@ -53,7 +54,7 @@ class MixtureNoise:
     @classmethod
     def fit(cls, x: Array, residuals: Callable[[Array], Array]) -> Self:
         """`residuals(y)` is what θ leaves unexplained of the columns `y`."""
-        step, least, most = np.array([_cells_of(column) for column in x.T]).T
+        step, least, most = np.array([cells_of(column) for column in x.T]).T
         is_positive = x.min(axis=0) + step / 2 > 0
         is_binary = ((x == least) | (x == most)).all(axis=0)
         log_likelihood = np.full((len(_POWERS), x.shape[1]), -np.inf)
@@ -71,8 +72,8 @@ class MixtureNoise:
         y = self._box_cox(x + self.step / 2)
         return y if self.waves is None else self.waves(y)
 
-    def mean_curve(self, inputs: Array, limits: Array, x: Array, n_groups: int) -> MeanCurve:
-        return curve_of_values(inputs, limits, self.warp(x), n_groups)
+    def mean_curve(self, inputs: Array, limits: Array, x: Array, n_groups: int, wider: Array) -> MeanCurve:
+        return curve_of_values(inputs, limits, self.warp(x), n_groups, self.warp(wider) if len(wider) else wider)
 
     def targets(self, x: Array, unit: Array) -> tuple[dict[str, Array], Array]:
         has_cell = self.step > 0
@@ -129,7 +130,9 @@ class _Mixture:
         self.is_single = not others
         if self.is_single:
             return
-        logit, mean, log_sd = (xp.stack([xp.zeros_like(log_scale), *others[k : k + 2]]) for k in (0, 2, 4))
+        count = len(others) // 3
+        parts = (others[k : k + count] for k in (0, count, 2 * count))
+        logit, mean, log_sd = (xp.stack([xp.zeros_like(log_scale), *part]) for part in parts)
         logit = logit.clip(-30, 30)
         odds = xp.exp(logit)
         total = odds.sum(0)
@@ -159,9 +162,10 @@ class _Mixture:
         return self.xp.log(-self.xp.expm1(-width)) - softplus(_LOGISTIC_RATE * low) - softplus(-_LOGISTIC_RATE * high)
 
 
-def with_components(outputs: Array) -> Array:
-    """`outputs`, `(k, p)`, with those of two more components after the first, which is the log scale."""
-    return np.insert(outputs, [1] * _OTHER_COMPONENTS.size, _OTHER_COMPONENTS.reshape(-1, 1), axis=0)
+def with_components(outputs: Array, is_fine: bool = False) -> Array:
+    """`outputs`, `(k, p)`, with those of more components after the first, which is the log scale."""
+    others = _FINE_COMPONENTS if is_fine else _OTHER_COMPONENTS
+    return np.insert(outputs, [1] * others.size, others.reshape(-1, 1), axis=0)
 
 
 def _box_cox(x: Array, power: float) -> Array:
@@ -170,7 +174,7 @@ def _box_cox(x: Array, power: float) -> Array:
     return np.log(np.maximum(x, 1e-300)) if power == 0 else np.maximum(x, 0) ** power / power
 
 
-def _cells_of(column: Array) -> tuple[float, float, float]:
+def cells_of(column: Array) -> tuple[float, float, float]:
     """The step between a column's values if any recurs, and the extremes that are common."""
     values, counts = np.unique(column, return_counts=True)
     is_atom = counts >= max(_ATOM_COUNT, _ATOM_SHARE * len(column))

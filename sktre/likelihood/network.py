@@ -74,17 +74,19 @@ def coefficients(weights: Weights, inputs: Tensor) -> tuple[Tensor, Tensor]:
 def predict(
     weights: Weights, offsets: tuple[int, ...], curve: Tensor, product: Tensor, features: Tensor, residual: Tensor
 ) -> Prediction:
-    """From the `coefficients` of n·m points, and the least-squares curve's `residual` at each."""
+    """From the `coefficients` of n·m points, or of m that all rows share, and the least-squares curve's `residual`."""
     n, m, p = residual.shape
     n_outputs = len(weights["output_bias"])
-    residual = residual - (curve @ weights["position"]).reshape(n, m, p)
-    outputs = product.reshape(len(features), n * m * n_outputs // len(features), features.shape[1]) @ features
-    outputs = outputs.reshape(n, m, n_outputs, p) + weights["output_bias"]
-    outputs = list(namespace(residual).moveaxis(outputs, 2, 0))
+    residual = residual - (curve @ weights["position"]).reshape(-1, m, p)
+    outputs = product.reshape(len(features) if len(product) == n * m else 1, -1 if n_outputs else 0, features.shape[1])
+    outputs = (outputs @ features).reshape(max(len(features), len(product) // m), m, n_outputs, p)
+    outputs = outputs + weights["output_bias"]
+    outputs = namespace(residual).moveaxis(outputs, 2, 0)
+    if "recent_in" in weights:
+        outputs = _from_residuals(weights, residual) + outputs
+    outputs = list(outputs)
     if not offsets:
         return Prediction(residual, outputs)
-    if "recent_in" in weights:
-        outputs = [each + change for each, change in zip(outputs, _from_residuals(weights, residual), strict=True)]
     error = residual - outputs.pop()
     for earlier in reversed(regressors(residual, offsets)):
         error = error - outputs.pop() * earlier
@@ -98,7 +100,7 @@ def _from_residuals(weights: Weights, residual: Tensor) -> Tensor:
     squashed = xp.arcsinh(residual.reshape(n * m, p)).T
     is_earlier = xp.tril(xp.ones_like(weights["recent_in"][:, 0]), -1)[:, None]
     hidden = silu(_RECENT_GAIN * ((weights["recent_in"] * is_earlier) @ squashed + weights["recent_bias"]))
-    return xp.moveaxis(weights["recent_out"] @ hidden, 0, -1).reshape(-1, n, m, p)
+    return xp.stack(list(weights["recent_out"] @ hidden), -1).reshape(-1, n, m, p)
 
 
 def regressors(residual: Tensor, offsets: tuple[int, ...]) -> list[Tensor]:

@@ -24,8 +24,8 @@ class Noise(Protocol):
     def warp(self, x: Array) -> Array:
         """The values on the scale on which the mean curve is fitted."""
 
-    def mean_curve(self, inputs: Array, limits: Array, x: Array, n_groups: int) -> MeanCurve:
-        """The location on that scale, from rows of which `n_groups` are independent."""
+    def mean_curve(self, inputs: Array, limits: Array, x: Array, n_groups: int, wider: Array) -> MeanCurve:
+        """The location on that scale, from rows of which `n_groups` are independent, and from any `wider` ones."""
 
     def targets(self, x: Array, unit: Array) -> tuple[dict[str, Array], Array]:
         """What else `log_terms` needs of each value, and the part of a row's log density that θ cannot change."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from sktre.likelihood import network
 from sktre.likelihood.counts import CountNoise
 from sktre.likelihood.curve import FEW_COLUMNS, robust_sd
 from sktre.likelihood.density import Likelihood
+from sktre.likelihood.edges import Edge, within_edges
 from sktre.likelihood.mixtures import MixtureNoise, with_components
 from sktre.likelihood.neighbours import find_offsets, is_ordered
 from sktre.likelihood.noise import Noise
@@ -30,32 +32,47 @@ _WAVE_ROWS = 300
 _WIDTH = 32  # and twice that for a rough curve
 
 
+class Frame(NamedTuple):
+    """What all the forms share, as in `Likelihood`."""
+
+    columns: Array
+    conditions: Array
+    condition_scaler: ColumnScaler
+    edges: tuple[Edge, ...]
+
+
+def limits_of(transform: Transform, n_conditions: int) -> Array:
+    """The bounds of the inputs, which are z and the conditions, or 0 where they have none."""
+    return np.r_[[axis.limit * axis.bounded for axis in transform.axes], np.zeros(n_conditions)]
+
+
 def candidate_likelihoods(
-    transform: Transform,
-    z: Array,
-    x: Array,
+    inputs: Array,
+    limits: Array,
+    scored: Array,
     twins: Array,
-    columns: Array,
-    conditions: Array,
+    wider: Array,
+    frame: Frame,
     width: int | None,
     seed: int,
 ) -> Iterator[Likelihood]:
-    """For each kind of noise, one with independent `columns` and some with dependent ones. `x` is `(n, p)`."""
-    condition_scaler = ColumnScaler.fit(x[:, conditions])
-    inputs = np.hstack([z, condition_scaler(x[:, conditions])])
-    limits = np.r_[[axis.limit * axis.bounded for axis in transform.axes], np.zeros(len(conditions))]
-    scored = x[:, columns]
+    """For each kind of noise, one with independent columns and some with dependent ones. `scored` is `(n, p)`."""
+    columns, conditions, condition_scaler, edges = frame
+    scored = scored.copy()
+    for column, (y, _) in within_edges(edges, scored[:, None], inputs[:, None]).items():
+        scored[:, column] = y[:, 0]
     p = len(columns)
-    sample = evenly_spaced(len(x), max(_SAMPLE_VALUES // p, 500))
+    sample = evenly_spaced(len(scored), max(_SAMPLE_VALUES // p, 500))
 
     def around_curve(noise: Noise) -> tuple[Likelihood, Array]:
         """With independent columns and no weights yet; and some rows' residuals, in its units."""
         y = noise.warp(scored[sample])
-        curve = noise.mean_curve(inputs, limits, scored, len(np.unique(twins)))
+        curve = noise.mean_curve(inputs, limits, scored, len(np.unique(twins)), wider)
         residual = y - curve(inputs[sample])
         unit = _shared(np.maximum(robust_sd(residual), LEAST_NOISE * y.std(axis=0)))
         spread = _shared(np.maximum(robust_sd((y - curve.offset) / unit), 1))
-        return Likelihood(columns, conditions, condition_scaler, noise, curve, unit, spread, (), {}), residual / unit
+        likelihood = Likelihood(columns, conditions, condition_scaler, noise, curve, unit, spread, (), {}, edges)
+        return likelihood, residual / unit
 
     def with_weights(likelihood: Likelihood, residual: Array, position: Array | None = None) -> Likelihood:
         return _with_weights(
@@ -66,7 +83,7 @@ def candidate_likelihoods(
             np.random.default_rng(seed),
         )
 
-    some = evenly_spaced(len(x), _SCALE_ROWS)
+    some = evenly_spaced(len(scored), _SCALE_ROWS)
     mixture = MixtureNoise.fit(scored[some], partial(quick_residuals, inputs[some], limits))
     noises: list[Noise] = [*CountNoise.candidates(scored), mixture]
     for noise in noises:
@@ -87,11 +104,13 @@ def candidate_likelihoods(
             yield with_weights(whittle, amplitudes, wave_positions(whittle, waves))
 
 
-def with_mixture(start: Likelihood) -> Likelihood | None:
+def with_mixture(start: Likelihood, is_fine: bool) -> Likelihood | None:
     """The same start with noise of any shape, or None if it has that already, or is for counts."""
-    if not isinstance(start.noise, MixtureNoise) or start.noise.step.any():
+    if not isinstance(start.noise, MixtureNoise) or (start.noise.step.any() and not is_fine):
         return None
-    bias = with_components(start.weights["output_bias"])
+    bias = start.weights["output_bias"]
+    n_shape = len(start.noise.initial_shape(bias[0]))
+    bias = with_components(np.delete(bias, slice(1, n_shape), axis=0), is_fine)
     n_hidden, n_effects = start.weights["product"].shape
     product = np.zeros((n_hidden, n_effects // len(start.weights["output_bias"]) * len(bias)), np.float32)
     changes = {"output_bias": bias, "product": product}

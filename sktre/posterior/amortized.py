@@ -4,12 +4,12 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import numpy as np
 
-from sktre.data.validation import Array
+from sktre.data.validation import Array, finite_rows, refuse_failed_trials
 from sktre.parameters.transform import Transform
 from sktre.sampling.mode import find_mode
 
@@ -49,9 +49,27 @@ class AmortizedPosterior(ABC):
         """log p(x | θ): `(n, m)`."""
         raise TypeError("This estimator learns no likelihood. Use LikelihoodEstimator, or log_ratio.")
 
-    def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
-        """Draws of the one θ behind all rows of `x`, and their effective sample size."""
-        raise NotImplementedError
+    def trial_terms(self, x: Array) -> Callable[[Array], Array]:
+        """From θ, `(m, d)`, to the log likelihood of each row of `x`, up to a constant of its own: `(n, m)`."""
+        raise TypeError("This posterior cannot pool trials.")
+
+    def refuse_unlearned(self, trials: Array) -> None:
+        """Refuse trials with NaN, unless that was learned as an outcome."""
+        refuse_failed_trials(~finite_rows(trials))
+
+    def sufficient_row(self, x: Array) -> Array | None:
+        """One row that says all that the rows of `x` do, where the model is so simple."""
+        return None
+
+    @property
+    def likelihood_power(self) -> float | None:
+        """What `trial_terms` is raised to if it is a learned likelihood, and else None."""
+        return None
+
+    @property
+    def needs_normalisers(self) -> bool:
+        """Whether `trial_terms` lacks the normalisers that `sample` divides by, and that depend on θ."""
+        return False
 
     def modes(self, x: Array, draws: Array) -> Array:
         """The joint mode of each row's density in the user's units, climbing from its `draws`."""

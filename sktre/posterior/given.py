@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sktre.diagnostics.report import Report
     from sktre.model import Model
     from sktre.sequential.runs import Runs
+    from sktre.trials.summed import SummedTrials
 
 
 class Posterior(Saved):
@@ -51,6 +52,7 @@ class Posterior(Saved):
 
     simulations: "Runs | None" = None
     assessment: "Assessment | None" = None
+    trials: "tuple[tuple[str, SummedTrials], ...]" = ()  # by group
 
     def __init__(
         self, model: "Model", amortized: AmortizedPosterior, x_obs: Any, features: Array, fixed: dict[str, float]

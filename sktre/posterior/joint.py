@@ -1,4 +1,4 @@
-"""Draw all of z at once by tempered SMC: for blocks of three or more, and for pooled trials.
+"""Draw all of z at once by tempered SMC, for blocks of three or more.
 
     target(y) = N(y; 0, I) exp(Σ_b logit_b(x, z(y)))
 
@@ -33,11 +33,9 @@ class JointSampler:
 
     def draw(self, encoding: Array, n_samples: int) -> Array:
         """z for each row of `encoding`: `(n, n_samples, d)`."""
-        return self._draw(self._posterior_target(encoding), self._start(encoding), n_samples)
-
-    def draw_from(self, log_ratio: LogTarget, spread: Array, n_samples: int) -> Array:
-        """Draws from any one ratio over the reference, starting as widely as the points `spread`."""
-        return self._draw(self._target(log_ratio), self._covering(spread), n_samples)
+        y, ess = temper(self._target(encoding), self._start(encoding), max(n_samples, MIN_PARTICLES), self.rng)
+        self.efficiency = min(self.efficiency, ess.min() / y.shape[1])
+        return from_scores(self.transform, y[:, :n_samples])
 
     def log_ratios(self, encoding: Array, z: Array, n_draws: int) -> Array:
         """The logits at `z`, with the last one normalised by `n_draws` importance draws a row.
@@ -45,7 +43,7 @@ class JointSampler:
         Such a normaliser is usually too small, which would overstate a poor model's density. With the point
         itself counted among the draws, the result is a lower bound on average.
         """
-        target = self._posterior_target(encoding)
+        target = self._target(encoding)
         start = self._start(encoding)
         pilot, _ = temper(target, start, max(min(_PILOT_PARTICLES, n_draws // 4), n_draws // 16), self.rng, max_moves=2)
         fitted = StudentT.fit(pilot)
@@ -69,19 +67,11 @@ class JointSampler:
     def report(self) -> None:
         warn_unless_mixed(self.efficiency)
 
-    def _draw(self, target: LogTarget, start: StudentT, n_samples: int) -> Array:
-        y, ess = temper(target, start, max(n_samples, MIN_PARTICLES), self.rng)
-        self.efficiency = min(self.efficiency, ess.min() / y.shape[1])
-        return from_scores(self.transform, y[:, :n_samples])
+    def _target(self, encoding: Array) -> LogTarget:
+        """The density of y."""
 
-    def _posterior_target(self, encoding: Array) -> LogTarget:
         def log_ratio(z: Array, rows: Array) -> Array:
             return self.telescope.logits(encoding[rows], z, np.float32).sum(axis=-1)
-
-        return self._target(log_ratio)
-
-    def _target(self, log_ratio: LogTarget) -> LogTarget:
-        """From a ratio over the reference in z, to a density in y."""
 
         def log_target(y: Array, rows: Array) -> Array:
             z = from_scores(self.transform, y)
@@ -97,16 +87,12 @@ class JointSampler:
         return np.where(inside, logs, -np.inf)
 
     def _start(self, encoding: Array) -> StudentT:
-        """Where the factors' proposals put the mass."""
+        """A little wider than where the factors' proposals put the mass."""
         d = len(self.transform.axes)
         u = self.rng.random((len(encoding), max(64, 8 * d), d))
         nothing_given = np.zeros((len(encoding), 1, d))
         points, _ = self.telescope.propose(range(d), encoding, nothing_given, u, widen=False)
-        return self._covering(points)
-
-    def _covering(self, z: Array) -> StudentT:
-        """A distribution of y that is a little wider than the points `z`."""
-        mean, root = StudentT.fit(to_scores(self.transform, z))
+        mean, root = StudentT.fit(to_scores(self.transform, points))
         return StudentT(mean, 1.1 * root)
 
 

@@ -1,6 +1,6 @@
 """The posterior under a learned likelihood: a telescope of one factor, whose normaliser is the evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -33,11 +33,26 @@ class LikelihoodPosterior(TelescopePosterior):
 
     def log_likelihood(self, theta: Array, x: Array) -> Array:
         """`(n, m)`, in the units of x. It is −inf outside the prior's support, where nothing was learned."""
-        factors = self.telescope.factors
-        assert isinstance(factors, LikelihoodFactors)
+        factors = self._factors
         z, log_reference = standardise(self.transform, theta)
         parts = [
             factors.likelihood.log_likelihood(factors.likelihood.read(x[rows]), z[rows])
             for rows in row_chunks(len(x), x[0].size, _READ_VALUES)
         ]
-        return np.where(log_reference > -np.inf, np.concatenate(parts) + factors.log_success(z), -np.inf)
+        return np.where(log_reference > -np.inf, np.concatenate(parts), -np.inf)
+
+    def trial_terms(self, x: Array) -> Callable[[Array], Array]:
+        terms = self._factors.likelihood.trial_terms(x)
+        return lambda theta: terms(self.transform.to_standard(theta)[0])
+
+    def refuse_unlearned(self, trials: Array) -> None:
+        self._factors.likelihood.refuse_unlearned(trials)
+
+    @property
+    def likelihood_power(self) -> float:
+        return self._factors.power
+
+    @property
+    def _factors(self) -> LikelihoodFactors:
+        assert isinstance(self.telescope.factors, LikelihoodFactors)
+        return self.telescope.factors

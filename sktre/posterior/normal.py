@@ -89,13 +89,11 @@ class NormalPosterior(AmortizedPosterior):
             mu, tau = run_chains(model, self._first_deltas(x, rng), normals, gammas)
         return np.stack([mu.T, tau.T], axis=-1).reshape(len(x), self.n_chains, n_steps, 2)
 
-    def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
+    def sufficient_row(self, x: Array) -> Array:
         sizes, means, squares = x.T
         mean = means[0] + sizes @ (means - means[0]) / sizes.sum()
         total_squares = squares.sum() + sizes @ (means - mean) ** 2
-        pooled = np.array([[sizes.sum(), mean, total_squares]])
-        draws, ess = next(self.draws(pooled, n_samples, rng))
-        return draws[0], ess
+        return np.array([[sizes.sum(), mean, total_squares]])
 
     @np.errstate(all="ignore")  # an absurd θ overflows, and has no density
     def log_prob(self, theta: Array, x: Array) -> Array:

@@ -61,14 +61,6 @@ class Reweighted(AmortizedPosterior):
             parts = [self._draw(row, size, rng) for size in ([n_samples] if rng is None else sizes)]
             yield np.concatenate([draws for draws, _ in parts])[None], sum(ess for _, ess in parts)
 
-    def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
-        candidates, ess = self.base.pool(x, 4 * max(n_samples, MIN_PARTICLES), rng)
-        log_weight = self.log_weight(candidates[None])[0]
-        share = effective_size(log_weight) / len(candidates)
-        if share < 0.05:
-            raise ValueError("These trials' posterior differs too much between prior and proposal. Fit on the prior.")
-        return _resampled(candidates, log_weight, n_samples, rng), min(n_samples, share * ess)
-
     def relative_log_prob(self, theta: Array, x: Array) -> Array:
         theta = self._with_fixed(theta)
         return self.base.relative_log_prob(theta, x) + self.log_weight(theta)

@@ -13,6 +13,17 @@ _POSTERIOR_DRAWS = 1024
 _EDGE_BAND = 0.5  # posterior sds; a normal with 1% of its mass past an edge has about as much this near it
 
 
+class BeyondSimulationsError(ValueError):
+    """The posterior would lie where nothing was simulated, so there is no answer to give."""
+
+    __module__ = "sktre"
+
+    REMEDY = (
+        "Check the data's units. If the prior rules out the parameters behind such data, widen it; if it only makes "
+        "them rare, move or narrow it toward them, or simulate more."
+    )
+
+
 class SimulatedRegion:
     """Where `n_simulations` draws from the proposal of `posterior` lie."""
 

@@ -6,7 +6,7 @@ If every block can be drawn from exactly, each Z_b normalises its own factor (`a
 Z(x) normalises the whole product (`joint.py`).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -26,7 +26,6 @@ from sktre.posterior.amortized import AmortizedPosterior
 from sktre.posterior.autoregressive import AutoregressiveSampler, ChebyshevSettings
 from sktre.posterior.joint import MIN_PARTICLES, JointSampler
 from sktre.posterior.pieces import PAIRS, in_pieces
-from sktre.posterior.pooled import PooledTrials
 from sktre.posterior.rejection import SUPPORT_DRAWS, draw_in_support, log_share_in_support, pairs_at_once
 from sktre.posterior.telescope_prior import NO_DATA, TelescopePrior, standardise
 from sktre.sampling.mode import find_mode
@@ -83,9 +82,21 @@ class TelescopePosterior(AmortizedPosterior):
             return self._autoregressive_draws(x, n_samples, rng)
         return self._joint_draws(x, n_samples, rng or np.random.default_rng(0))
 
-    def pool(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, float]:
-        z, ess = PooledTrials(self, x, rng).draw(n_samples)
-        return self.transform.from_standard(z), ess
+    def trial_terms(self, x: Array) -> Callable[[Array], Array]:
+        encoding = np.concatenate([encoding for _, encoding in self.encoded(x, PAIRS)])
+
+        def terms(theta: Array) -> Array:
+            z, _ = self.transform.to_standard(theta[None])
+            parts = (encoding[rows] for rows in row_chunks(len(encoding), len(theta), 2 * PAIRS))
+            logits = [self.telescope.logits(part, z.repeat(len(part), axis=0), np.float32) for part in parts]
+            return np.concatenate(logits).sum(axis=-1, dtype=float) - self.prior_logits(z).sum(axis=-1)
+
+        return terms
+
+    @property
+    def needs_normalisers(self) -> bool:
+        is_normalized = isinstance(self.telescope.factors, NormalizedFactors) and not any(self.telescope.maps[1:])
+        return self.is_autoregressive and len(self.transform.ends) > 1 and not is_normalized
 
     def log_prob(self, theta: Array, x: Array) -> Array:
         parts = [logits.sum(axis=-1) + log_reference for _, logits, log_reference in self._normalised(theta, x)]

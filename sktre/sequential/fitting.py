@@ -43,12 +43,13 @@ def fit_ratio(
     """Each member leaves out its own runs, which weigh the sides. `covered` are draws that the design was made for."""
     candidates = rng.permutation(np.flatnonzero(runs.by_theta & runs.by_x))
     size = min(len(candidates) // _FOLDS, _MOST_HELD_OUT)
+    columns = runs.scored_columns
     likelihoods = []
     posteriors = []
     parts = []
     for held_out in candidates[: effort.n_members * size].reshape(-1, size):
         kept = ~np.isin(np.arange(len(runs.z)), held_out)
-        likelihood = _likelihood_side(runs, kept, effort, rng) if len(runs.scored_columns) else None
+        likelihood = likelihood_side(runs, kept, columns, effort, rng) if len(columns) else None
         likelihoods += [likelihood] if likelihood else []
         posteriors.append(_posterior_side(runs, kept, effort, rng))
         parts.append(LineUps.of(runs, held_out, [likelihood, posteriors[-1]], rng))
@@ -60,21 +61,32 @@ def fit_ratio(
     return ratio, line_ups
 
 
-def _likelihood_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.random.Generator) -> LikelihoodSide:
+def likelihood_side(
+    runs: Neighbourhood,
+    kept: Array,
+    columns: Array,
+    effort: Effort,
+    rng: np.random.Generator,
+    may_be_pooled: bool = False,
+) -> LikelihoodSide:
+    """Of the `columns`, from those of the `kept` runs that are in the region."""
     from sktre.training.likelihood import train_likelihood  # torch takes seconds to import
-    from sktre.training.two_sample import train_success
+    from sktre.training.two_sample import with_success
 
     rows = kept & runs.by_theta
     zoom = Zoom.fit(runs.design.transform, runs.z[runs.in_region])
     inputs = zoom(runs.z)
     unbounded = replace(zoom.transform, axes=(Axis(bounded=False),) * inputs.shape[1])
     data = _training_set(unbounded, inputs[rows], runs.x[rows])
-    data = replace(data, failed_z=inputs[runs.in_region & ~runs.succeeded])
+    failed = kept & runs.in_region & ~runs.succeeded
+    data = replace(
+        data, failed_z=inputs[failed], failed_x=runs.x[failed], wider_x=runs.x[runs.succeeded & ~runs.in_region]
+    )
     conditions = np.flatnonzero(runs.is_condition)
     # Long rows make many steps a pass.
-    settings = Settings(max_epochs=max(10, min(effort.passes, effort.passes * _LONG_ROW // len(runs.scored_columns))))
-    learned = train_likelihood(data, runs.scored_columns, conditions, settings, rng, is_pilot=effort.is_pilot)
-    return LikelihoodSide(zoom, learned.likelihood, train_success(data, settings.device, rng))
+    settings = Settings(max_epochs=max(10, min(effort.passes, effort.passes * _LONG_ROW // len(columns))))
+    learned = train_likelihood(data, columns, conditions, settings, rng, None, effort.is_pilot, may_be_pooled)
+    return LikelihoodSide(zoom, with_success(learned.likelihood, data, settings.device, rng))
 
 
 def _posterior_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.random.Generator) -> PosteriorSide:

@@ -16,8 +16,9 @@ from sktre.data.validation import Array
 from sktre.features.scaling import ColumnScaler
 from sktre.sequential.neighbourhood import Neighbourhood
 
-LEVEL = 0.01  # of each statistic
+LEVEL = 0.015  # of each statistic
 
+_WILD_LEVEL = 0.005
 _SET_ASIDE_LEVEL = 0.001
 _MOST_RUNS = 1500
 _MOST_VALUES = 2**22
@@ -26,24 +27,28 @@ _RIDGES = np.geomspace(1e-7, 10, 33)
 _TAIL = 0.1  # of the runs, to which an exponential tail is fitted
 _SCALE_COLUMNS = 10  # that a row needs before its own scale counts as much as the common one
 _SHORTEST_CURVE = 8
-_REPLACEABLE = 0.6  # of a column's unexplained variance, that has to remain when θ is known too
 
 
 class Misfit(NamedTuple):
     """p-values of the data as a whole, and the `wild` columns that were left out of them, worst first."""
 
     wild: Array
-    scatter_p: float
-    pattern_p: float
-    scatter: float  # over the runs' own
+    scatter_p: float = 1.0
+    pattern_p: float = 1.0
+    scatter: float = 1.0  # over the runs' own
+    shape_p: float = 1.0  # of the distribution of trials
+
+    @property
+    def is_absent(self) -> bool:
+        return not len(self.wild) and min(self.scatter_p, self.pattern_p, self.shape_p) >= LEVEL
 
 
 def misfit_of(runs: Neighbourhood) -> Misfit:
     table, _ = _table(runs)
-    wild = _wild_columns(table, LEVEL)
+    wild = _wild_columns(table, _WILD_LEVEL)
     rest = np.delete(table, wild, axis=1)
     if not rest.any():
-        return Misfit(wild, 1.0, 1.0, 1.0)
+        return Misfit(wild)
     residuals, distance = _left_out(rest)
     scatter = np.sqrt(distance[-1] / np.median(distance))
     return Misfit(wild, _p_value(distance), _pattern_p(residuals), float(scatter))
@@ -56,8 +61,11 @@ def columns_to_set_aside(runs: Neighbourhood) -> Array:
     if not len(wild):
         return wild
     with_theta = np.hstack([table[:-1], ColumnScaler.fit(z)(z)])
-    before, after = (_left_out(each)[0][:, wild].var(axis=0) for each in (table[:-1], with_theta))
-    wild = wild[(after >= _REPLACEABLE * before) & ~runs.is_condition[wild]]
+    given_others, given_all = (_left_out(each)[0][:, wild].var(axis=0) for each in (table[:-1], with_theta))
+    alone = table[:-1, wild].var(axis=0)
+    # What θ would add to the other columns, beside what those already tell.
+    is_replaceable = given_others - given_all <= np.maximum(0.25 * given_all, alone - given_others)
+    wild = wild[is_replaceable & ~runs.is_condition[wild]]
     return np.sort(wild[: (table.shape[1] - 1) // 2])
 
 
@@ -117,7 +125,7 @@ def _pattern_p(residuals: Array) -> float:
         return 1.0
     energy = _by_own_scale(_scores(fft.dct(_scores(residuals)))) ** 2
     bands = 1 / (1 + (np.arange(p)[:, None] / np.array([min(8, p / 3), p / 3])) ** 4)
-    return min(1.0, 1.5 * min(map(_p_value, (energy @ bands).T)))  # the two bands overlap
+    return min(map(_p_value, (energy @ bands).T))
 
 
 def _p_value(statistic: Array) -> float:

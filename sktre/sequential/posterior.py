@@ -1,7 +1,7 @@
-"""The prior times the stacked ratio, as a distribution over θ for its one row of data."""
+"""The prior times a ratio, as a distribution over θ for its one row of data."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.special import logsumexp
@@ -14,36 +14,51 @@ from sktre.posterior.joint import MIN_PARTICLES, warn_unless_mixed
 from sktre.posterior.scores import from_scores
 from sktre.sequential.normals import fit_normals, widened
 from sktre.sequential.proposal import Proposal
-from sktre.sequential.ratio import StackedRatio
 from sktre.sequential.sampler import over_reference, smc_scores
 
 _PROBES = 8192
-_WIDENING = 1.15
+_WIDENINGS = (1.1, 3.0)  # the second covers the tails
+_SHARES = (5, 1)
 _CLIPPED = 0.005  # of the posterior's mass, that may rise above the envelope
+_CLIPPED_PROBES = 12  # or as much as these weigh, since fewer cannot show it
 _LEAST_ACCEPTANCE = 0.03  # below which SMC is quicker
 _MOST_CANDIDATES = 2**16
+
+
+class Ratio(Protocol):
+    """A log ratio over the prior, up to a constant, at the one row `observed`."""
+
+    @property
+    def transform(self) -> Transform: ...
+
+    @property
+    def observed(self) -> Array: ...
+
+    def __call__(self, z: Array) -> Array: ...
 
 
 @learned("local_posterior")
 class LocalPosterior(AmortizedPosterior):
     """Draws come by rejection from `envelope`, which `log_bound` lifts above the density. They are independent."""
 
-    ratio: StackedRatio
+    ratio: Ratio
     envelope: Proposal
     log_normaliser: float
     log_bound: float
 
     @classmethod
-    def around(cls, ratio: StackedRatio, y: Array, rng: np.random.Generator) -> Self:
+    def around(cls, ratio: Ratio, y: Array, rng: np.random.Generator, n_probes: int = _PROBES) -> Self:
         """From scores `y` that SMC has drawn."""
         transform = ratio.transform
-        envelope = widened(fit_normals(transform, y), _WIDENING).with_prior(from_scores(transform, y))
-        z = envelope.draw_standard(_PROBES, rng)
+        normals = fit_normals(transform, y)
+        envelope = Proposal.pooled([widened(normals, factor) for factor in _WIDENINGS], _SHARES)
+        envelope = envelope.with_prior(from_scores(transform, y))
+        z = envelope.draw_standard(n_probes, rng)
         log_weight = np.sort(over_reference(transform, ratio, z) - envelope.log_ratio(z))[::-1]
         log_total = logsumexp(log_weight)
         weight = np.exp(log_weight - log_total)
-        above = np.cumsum(weight) - np.arange(1, _PROBES + 1) * weight
-        return cls(ratio, envelope, log_total - np.log(_PROBES), log_weight[(above <= _CLIPPED).sum() - 1])
+        above = np.cumsum(weight) - np.arange(1, n_probes + 1) * weight
+        return cls(ratio, envelope, log_total - np.log(n_probes), log_weight[(above <= max(_CLIPPED, _CLIPPED_PROBES / n_probes)).sum() - 1])
 
     @property
     def transform(self) -> Transform:
@@ -91,7 +106,7 @@ class LocalPosterior(AmortizedPosterior):
         return self.transform.proposal.log_prob(theta.reshape(-1, theta.shape[-1])).reshape(theta.shape[:2])
 
     def _refuse_other_data(self, x: Array) -> None:
-        if not np.array_equal(x, self.ratio.observed):
+        if not np.array_equal(x, self.ratio.observed, equal_nan=True):
             raise ValueError(
                 "This posterior was learned for its own data alone, and says nothing of any other. Call its check() to "
                 "test it. For other data call infer again with simulations=posterior.simulations, or fit an estimator."

@@ -64,12 +64,12 @@ class Reading:
     gaps: Array | None
 
     @classmethod
-    def fit(cls, x_obs: Any, theta: Array, x: Any, steps: Sequence[Any]) -> Self:
+    def fit(cls, x_obs: Any, are_trials: bool, theta: Array, x: Any, steps: Sequence[Any]) -> Self:
         """From some runs, to which any `steps` are fitted."""
         if is_blank(x):
             raise ValueError(f"Every run holds NaN or infinity. {explain_failures(x)}")
-        raw = one_observation(x_obs, schema_before(steps, x))
-        gaps = _gaps_of(raw, x) if steps else None
+        raw = observed_rows(x_obs, are_trials, schema_before(steps, x))
+        gaps = _gaps_of(raw, x) if steps and not are_trials else None
         x = _with_gaps(x, gaps)
         if gaps is not None:
             steps = [FunctionOfGaps(step) if isinstance(step, FunctionTransformer) else step for step in steps]
@@ -77,11 +77,11 @@ class Reading:
         features = np.asarray(observer(x_obs, "x_obs"), float)
         if np.isinf(features).any():
             raise ValueError("x_obs holds infinity, or its summaries do. Mark a value that is missing with NaN.")
-        if not len(columns := np.flatnonzero(~np.isnan(features))):
+        if not len(columns := np.flatnonzero(are_trials | ~np.isnan(features[0]))):
             advice = " Use summaries that allow for gaps, such as np.nanmean, or an imputer." if steps else ""
             raise ValueError(f"Nothing but NaN is left of x_obs.{advice}")
         observer = replace(observer, reader=ObservedColumns(features.shape[1:], columns))
-        return cls(observer, features.reshape(1, -1)[:, columns], gaps)
+        return cls(observer, flat_rows(features)[:, columns], gaps)
 
     def __call__(self, x: Any) -> Array:
         """`(n, p)`, with NaN for a run that failed."""
@@ -116,14 +116,16 @@ def as_runs(x: Any, n: int) -> Any:
     return copy.deepcopy(at_least_2d(x))
 
 
-def one_observation(x_obs: Any, schema: Schema) -> Any:
-    """`x_obs` as one row in the layout of the runs."""
+def observed_rows(x_obs: Any, are_trials: bool, schema: Schema) -> Any:
+    """The data in the layout of the runs: one row, or one for each trial."""
+    if are_trials:
+        return schema.conform(x_obs, "trials")
     rows = schema.conform(x_obs, "x_obs", any_length=True)
     shape = np.shape(rows)[1:]
     if len(rows) > 1 or (shape != schema.shape and len(schema.lengths) == 1 and not schema.is_series):
         raise ValueError(
             f"x_obs must be one data set, like one run of the simulator, which has shape {schema.shape}; got "
-            f"{len(rows):,} of shape {shape}. Mark a value that is missing with NaN."
+            f"{len(rows):,} of shape {shape}. Mark a missing value with NaN, and pass many trials as trials=."
         )
     return rows
 

@@ -1,6 +1,5 @@
 """The next round: where to aim it, and how many runs to spend on it."""
 
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -11,8 +10,7 @@ from sktre.parameters.transform import Transform
 from sktre.posterior.scores import from_scores
 from sktre.sequential.normals import fit_normals, widened, without_spikes
 from sktre.sequential.proposal import Proposal
-from sktre.sequential.ratio import StackedRatio
-from sktre.sequential.sampler import smc_scores
+from sktre.sequential.sampler import LogRatio, smc_scores
 
 _PARTICLES = 800
 _FLATTENING = 0.4  # the ratio's power in half of the draws, which lifts lesser modes and the ends of ridges
@@ -36,12 +34,14 @@ class Aim:
         return cls(prior, prior.draw_standard(_PARTICLES, np.random.default_rng(0)), np.inf)
 
     @classmethod
-    def at(cls, ratio: StackedRatio, last: Proposal, rng: np.random.Generator) -> Self:
-        transform = ratio.transform
-        y, _ = smc_scores(ratio, ratio.design, _PARTICLES, rng)
-        flattened, _ = smc_scores(replace(ratio, weights=_FLATTENING * ratio.weights), ratio.design, _PARTICLES, rng)
+    def at(
+        cls, ratio: LogRatio, design: Proposal, last: Proposal, rng: np.random.Generator, widening: float = _WIDENING
+    ) -> Self:
+        transform = design.transform
+        y, _ = smc_scores(ratio, design, _PARTICLES, rng)
+        flattened, _ = smc_scores(lambda z: _FLATTENING * ratio(z), design, _PARTICLES, rng)
         both = np.vstack([y, flattened])
-        proposal = widened(without_spikes(fit_normals(transform, both)), _WIDENING)
+        proposal = widened(without_spikes(fit_normals(transform, both)), widening)
         proposal = proposal.with_prior(from_scores(transform, both))
         z = proposal.draw_standard(_PARTICLES, rng)
         movement = np.minimum(proposal.log_ratio(z) - last.log_ratio(z), 20).mean()

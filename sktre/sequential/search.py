@@ -46,10 +46,7 @@ class Search:
 
     def next_aim(self, last: Aim, rng: np.random.Generator) -> Aim:
         """From the runs in the region of the `last` aim. While nearly all fail, that stays as it is."""
-        if 0 < self.n_succeeded < _LEAST_RUNS:
-            return last
-        runs, _ = self._neighbourhood(last)
-        return Aim.at(fit_ratio(runs, last.covered, PILOT, rng)[0], last.proposal, rng)
+        return last if 0 < self.n_succeeded < _LEAST_RUNS else self._aimed(last, rng)
 
     def first_aim(self, aim: Aim, rng: np.random.Generator) -> Aim:
         """Runs that were handed in may hold enough near the posterior to close in on it for nothing."""
@@ -61,7 +58,7 @@ class Search:
         return aim
 
     def answer(self, last: Aim, rng: np.random.Generator) -> Answer:
-        runs, set_aside = self._neighbourhood(last)
+        runs, set_aside = self._without_wild(self.neighbourhood(last))
         ratio, line_ups = fit_ratio(runs, last.covered, FULL, rng)
         y, _ = smc_scores(ratio, ratio.design, _FINAL_PARTICLES, rng)
         errors = marginal_errors(ratio, line_ups, runs, y, last.covered)
@@ -73,8 +70,7 @@ class Search:
     def n_succeeded(self) -> int:
         return int(finite_rows(self.features).sum())
 
-    def _neighbourhood(self, aim: Aim) -> tuple[Neighbourhood, Array]:
-        """Without the columns that are set aside, which come second. They are chosen afresh in every round."""
+    def neighbourhood(self, aim: Aim) -> Neighbourhood:
         if self.n_succeeded < _LEAST_RUNS:
             advice = "Simulate more." if self.n_succeeded else explain_failures(self.features)
             raise ValueError(
@@ -85,6 +81,14 @@ class Search:
         runs = Neighbourhood(self._z, self.features, self.observed, self.is_condition, design, Region.of(aim.proposal))
         if runs.by_theta.sum() < _LEAST_RUNS:
             runs = replace(runs, region=Region.of(Proposal.prior(design.transform)))
+        return runs
+
+    def _aimed(self, last: Aim, rng: np.random.Generator) -> Aim:
+        runs, _ = self._without_wild(self.neighbourhood(last))
+        return Aim.at(fit_ratio(runs, last.covered, PILOT, rng)[0], runs.design, last.proposal, rng)
+
+    def _without_wild(self, runs: Neighbourhood) -> tuple[Neighbourhood, Array]:
+        """The columns that are set aside come second. They are chosen afresh in every round."""
         set_aside = columns_to_set_aside(runs) if self.robust else np.arange(0)
         return runs.without(set_aside), set_aside
 

@@ -1,6 +1,6 @@
 """The two sides of the ratio, each learned from the runs near the data.
 
-    likelihood's:  log r = log q(x | θ) + log P(no failure | θ)
+    likelihood's:  log r = log q(x | θ)
     posterior's:   log r = log q(θ | x) − log design(θ)
 
 The design is the distribution of all the runs' θ. A likelihood does not depend on it, so its runs may be chosen by
@@ -8,13 +8,13 @@ their θ. The posterior's may be chosen by their x. `log_terms` leaves the desig
 `(n, m, d)`: m points for each of the n rows that were `read`.
 """
 
+from collections.abc import Callable
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from sktre._saving import learned
 from sktre.data.validation import Array
-from sktre.factors.likelihood import Success
 from sktre.factors.telescope import Telescope
 from sktre.likelihood.density import Likelihood, Rows
 from sktre.parameters.transform import Transform
@@ -60,15 +60,16 @@ class Zoom:
 class LikelihoodSide:
     zoom: Zoom
     likelihood: Likelihood
-    success: Success | None
 
     def read(self, x: Array) -> Rows:
         return self.likelihood.read(x)
 
     def log_terms(self, rows: Rows, z: Array) -> Array:
-        inputs = self.zoom(z)
-        log_likelihood = self.likelihood.log_likelihood(rows, inputs)
-        return log_likelihood if self.success is None else log_likelihood + self.success.log_chance(inputs)
+        return self.likelihood.log_likelihood(rows, self.zoom(z))
+
+    def trial_terms(self, x: Array) -> Callable[[Array], Array]:
+        terms = self.likelihood.trial_terms(x)
+        return lambda theta: terms(self.zoom(self.zoom.transform.to_standard(theta)[0]))
 
 
 @learned("posterior_side")

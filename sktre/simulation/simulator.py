@@ -78,8 +78,10 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
         with self._job(self.random_state, (n_runs, call)) as (job, store):
             yield Session(job, store, self._chunk_rows(), n_runs, self.n_jobs)
 
-    def with_settings(self, settings: dict[str, Any]) -> Self:
-        """The same model with other workers, memory or seed. Unlike `clone`, it shares the function and its state."""
+    def with_settings(self, n_jobs: int | None, memory: Any, random_state: Seed) -> Self:
+        """The same model, with those of these that are given. Unlike `clone`, it shares the function and its state."""
+        given = {"n_jobs": n_jobs, "memory": memory, "random_state": random_state}
+        settings = {name: value for name, value in given.items() if value is not None}
         return type(self)(**(self.get_params(deep=False) | settings)) if settings else self
 
     def set_output(self, *, transform: str | None = None) -> Self:

@@ -12,9 +12,11 @@ from sktre._random import stream
 from sktre.data.rows import evenly_spaced, flat_rows, row_chunks
 from sktre.data.validation import Array
 from sktre.factors.base import History, TrainingSet
+from sktre.features.scaling import ColumnScaler
 from sktre.likelihood import network
 from sktre.likelihood.density import Likelihood
-from sktre.likelihood.start import LEAST_NOISE, candidate_likelihoods, with_mixture
+from sktre.likelihood.edges import find_edges
+from sktre.likelihood.start import LEAST_NOISE, Frame, candidate_likelihoods, limits_of, with_mixture
 from sktre.training.examples import Examples
 from sktre.training.losses.likelihood import LikelihoodLoss
 from sktre.training.selection import STAGES, select
@@ -25,6 +27,7 @@ from sktre.training.trainer import Trainer
 
 _MOST_VALUES = 2**22  # of x that are trained on
 _LEAST_ROWS = 1000
+_TRIAL_COLUMNS = 4
 _WINDOW_VALUES = 2**16
 _LARGE = 2**18
 _PILOT_STAGES = (2,)
@@ -98,12 +101,15 @@ def train_likelihood(
     rng: np.random.Generator,
     earlier: Likelihood | None = None,
     is_pilot: bool = False,
+    may_be_pooled: bool = False,
 ) -> LearnedLikelihood:
     """Train the forms of the likelihood of `columns` side by side, then the best to its end, or else an `earlier` one.
 
-    A pilot chooses sooner, and tries no mixture.
+    A pilot chooses sooner, and tries no mixture. Short rows that `may_be_pooled` as trials need more digits than one
+    row shows, so their edges are sought, and their training never ends early.
     """
     n = len(data.z)
+    is_trial = may_be_pooled and len(columns) <= _TRIAL_COLUMNS
     used = subsample(np.arange(n), data.twins, max(_MOST_VALUES // len(columns), _LEAST_ROWS))
     x = np.asarray(flat_rows(data.x)[used], float)
     z = data.z[used]
@@ -117,7 +123,7 @@ def train_likelihood(
     def begin(start: Likelihood, settings: Settings) -> _Candidate:
         rows = start.values(x)
         inputs = np.hstack([z, rows.conditions])
-        residual = start.residuals(rows, inputs[:, None])
+        residual, log_jacobian = start.residuals(rows, inputs[:, None])
         residual += LEAST_NOISE * start.spread * stream(seed, "dither").standard_normal(residual.shape, np.float32)
         in_memory = {"inputs": inputs, "residual": residual, **rows.targets}
 
@@ -131,14 +137,20 @@ def train_likelihood(
         module = LikelihoodNetwork(start)
         examples = Examples(read, len(columns), in_memory, {}, twins)
         loss = LikelihoodLoss(count_groups(twins[kept]))
+        loss.tolerance = -np.inf if is_trial else loss.tolerance
         batch_size = max(_BATCH_VALUES // (1 + start.curve.is_rough) // len(columns), 16)
         trainer = Trainer(module, loss, examples, settings, np.random.default_rng(seed), 1, batch_size)
-        return _Candidate(start, module, trainer, rows.log_constant[is_held_out].mean())
+        return _Candidate(start, module, trainer, (rows.log_constant + log_jacobian[:, 0])[is_held_out].mean())
 
     def best_form() -> _Candidate:
         trial = replace(settings, callbacks=())
+        scaler = ColumnScaler.fit(x[kept][:, conditions])
+        inputs = np.hstack([z, scaler(x[:, conditions])])
+        limits = limits_of(data.transform, len(conditions))
+        frame = Frame(columns, conditions, scaler, find_edges(inputs, limits, x[:, columns]) if is_trial else ())
+        wider = (x[:0] if data.wider_x is None or is_trial else data.wider_x)[:, columns]
         starts = candidate_likelihoods(
-            data.transform, z[kept], x[kept], twins[kept], columns, conditions, settings.width, seed
+            inputs[kept], limits, x[kept][:, columns], twins[kept], wider, frame, settings.width, seed
         )
         forms = [begin(start, trial) for start in starts]
         trainers = [each.trainer for each in forms]
@@ -146,9 +158,9 @@ def train_likelihood(
         dependence_cost = _DEPENDENCE_COST + misfit
         offsets = np.array([dependence_cost * bool(each.start.offsets) - each.log_constant for each in forms])
         best = forms[select(trainers, offsets, _PILOT_STAGES if is_pilot else STAGES)]
-        if not is_pilot and (start := with_mixture(best.start)) is not None:
+        if not is_pilot and (start := with_mixture(best.start, is_trial)) is not None:
             forms = [best, begin(start, trial)]
-            mixture_cost = _MIXTURE_COST * (len(columns) + 5) + misfit / 3
+            mixture_cost = _MIXTURE_COST * (1 if is_trial else len(columns) + 5) + misfit / 3
             best = forms[select([each.trainer for each in forms], np.array([0, mixture_cost]))]
         return begin(best.start, settings) if settings.callbacks else best
 

@@ -1,12 +1,16 @@
 """Train a network to tell two samples apart, such as the runs that failed from those that did not."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sktre._network import initial_weights
+from sktre.data.rows import flat_rows
 from sktre.data.validation import Array
 from sktre.factors.base import TrainingSet
-from sktre.factors.likelihood import Success
 from sktre.factors.neural import TwoSampleNetwork
+from sktre.likelihood.density import Likelihood
+from sktre.likelihood.success import Success
 from sktre.training.examples import Examples
 from sktre.training.heads import FreeHead
 from sktre.training.losses.two_sample import TwoSampleLoss
@@ -38,9 +42,17 @@ def train_two_sample(first: Array, second: Array, settings: Settings, rng: np.ra
     return TwoSampleNetwork(network.arrays())
 
 
-def train_success(data: TrainingSet, device: str, rng: np.random.Generator) -> Success | None:
-    """The chance that a run does not fail, unless hardly any did."""
+def with_success(likelihood: Likelihood, data: TrainingSet, device: str, rng: np.random.Generator) -> Likelihood:
+    """With the chance that a run does not fail, unless hardly any did."""
     if data.failed_z is None or len(data.failed_z) < _LEAST_FAILURES:
-        return None
-    ratio = train_two_sample(data.z, data.failed_z, Settings(head=FreeHead(), device=device), rng)
-    return Success(ratio, float(np.log(len(data.z) / len(data.failed_z))))
+        return replace(likelihood, success=None)
+    samples = [data.z, data.failed_z]
+    if len(columns := likelihood.conditions):
+        conditions = [np.asarray(flat_rows(x), float)[:, columns] for x in (data.x, data.failed_x)]
+        if np.isfinite(conditions[1]).all():
+            samples = [
+                np.hstack(pair) for pair in zip(samples, map(likelihood.condition_scaler, conditions), strict=True)
+            ]
+    ratio = train_two_sample(samples[0], samples[1], Settings(head=FreeHead(), device=device), rng)
+    log_odds = float(np.log(len(data.z) / len(data.failed_z)))
+    return replace(likelihood, success=Success(ratio.weights, log_odds, samples[0].shape[1]))
