@@ -193,7 +193,7 @@ class Model:
 
     def _observe_trials(self, trials: Any, name: str) -> Array:
         rows = self.observer(trials, name)
-        self.amortized.refuse_unlearned(rows)
+        self.amortized.refuse_unlearned(rows, name)
         if (finite := finite_rows(rows)).any():  # one of them stands in for the others, which keeps the numbers
             self._screen(rows[np.where(finite, np.arange(len(rows)), finite.argmax())], name, refuse=True)
         return np.array(rows, float)

@@ -11,6 +11,7 @@ from scipy import special, stats
 
 from sktre import CalibratedRatio, FailedRunsWarning, LikelihoodEstimator, Prior, TelescopingRatioEstimator
 from sktre.diagnostics import coverage
+from sktre.training.splitting import held_out_mask
 
 TIMES = np.linspace(0, 3, 24)
 DESIGN = np.vstack([np.ones(12), np.linspace(-1, 1, 12)])
@@ -170,3 +171,12 @@ def test_calibration_keeps_the_likelihood():
 def test_a_telescope_says_where_the_likelihood_is(fitted_g):
     with pytest.raises(TypeError, match="LikelihoodEstimator"):
         fitted_g.log_likelihood([0.0], [0.0])
+
+
+def test_a_column_that_varies_only_in_a_held_out_row_does_no_harm():
+    prior = Prior([stats.norm()])
+    theta = prior.sample(200, 0)
+    is_rare = np.arange(200) == held_out_mask(np.arange(200), 1, 200).argmax()
+    x = np.column_stack([np.random.default_rng(0).normal(theta, 1, (200, 4)), is_rare])
+    estimator = LikelihoodEstimator(prior, random_state=0).fit(theta, x)
+    assert estimator.log_likelihood([0.0], np.zeros(5)) == pytest.approx(4 * stats.norm.logpdf(0), abs=0.5)

@@ -163,10 +163,10 @@ def check_size(n_values: float, what: str) -> None:
         )
 
 
-def refuse_failed_trials(is_unlearned: Array) -> None:
+def refuse_failed_trials(is_unlearned: Array, name: str) -> None:
     if is_unlearned.any():
         raise ValueError(
-            f"trials holds NaN or infinity in {name_rows(is_unlearned)}. If whether a trial fails can depend on theta, "
+            f"{name} holds NaN or infinity in {name_rows(is_unlearned)}. If whether a trial fails can depend on theta, "
             "leaving those out biases the answer. Code a failure as a value instead, in the simulator and in the data "
             "alike. Or use LikelihoodEstimator, and let the simulator return NaN for them, beside any conditions."
         )

@@ -37,9 +37,9 @@ class CountNoise:
         """Binomial noise if the counts keep reaching a ceiling, and else Poisson noise."""
         if x.min() < 0 or (x != np.round(x)).any():
             return []
-        highest = x.max(axis=0)
-        reaches = (x == highest).mean(axis=0) > _ATOM_SHARE
-        if (x == highest.max()).mean() > _ATOM_SHARE and not reaches.all():
+        highest = np.maximum(x.max(axis=0), 1)
+        reaches = ((x == highest).sum(axis=0) > max(_ATOM_SHARE * len(x), 2)) | (highest == 1)
+        if (x == highest.max()).mean() > max(_ATOM_SHARE, 2 / x.size) and not reaches.all():
             return [cls(np.full(len(highest), highest.max()))]
         return [cls(highest if reaches.all() else None)]
 

@@ -157,7 +157,7 @@ class Likelihood:
 
         return terms
 
-    def refuse_unlearned(self, x: Array) -> None:
+    def refuse_unlearned(self, x: Array, name: str) -> None:
         """Refuse trials with NaN where the failed runs had none."""
         x = x.reshape(len(x), -1)
         has_failed = np.isnan(x[:, self.columns]).any(axis=1)
@@ -166,7 +166,7 @@ class Likelihood:
             is_unlearned |= has_failed
         elif self.success.n_inputs < len(self.curve.limits):
             is_unlearned &= ~has_failed
-        refuse_failed_trials(np.asarray(is_unlearned | np.isinf(x).any(axis=1)))
+        refuse_failed_trials(np.asarray(is_unlearned | np.isinf(x).any(axis=1)), name)
 
     def _log_likelihood(self, rows: Rows, inputs: Array) -> Array:
         prediction, log_jacobian = self._predict(rows, inputs)

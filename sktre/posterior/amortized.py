@@ -53,9 +53,9 @@ class AmortizedPosterior(ABC):
         """From θ, `(m, d)`, to the log likelihood of each row of `x`, up to a constant of its own: `(n, m)`."""
         raise TypeError("This posterior cannot pool trials.")
 
-    def refuse_unlearned(self, trials: Array) -> None:
+    def refuse_unlearned(self, trials: Array, name: str) -> None:
         """Refuse trials with NaN, unless that was learned as an outcome."""
-        refuse_failed_trials(~finite_rows(trials))
+        refuse_failed_trials(~finite_rows(trials), name)
 
     def sufficient_row(self, x: Array) -> Array | None:
         """One row that says all that the rows of `x` do, where the model is so simple."""

@@ -45,8 +45,8 @@ class LikelihoodPosterior(TelescopePosterior):
         terms = self._factors.likelihood.trial_terms(x)
         return lambda theta: terms(self.transform.to_standard(theta)[0])
 
-    def refuse_unlearned(self, trials: Array) -> None:
-        self._factors.likelihood.refuse_unlearned(trials)
+    def refuse_unlearned(self, trials: Array, name: str) -> None:
+        self._factors.likelihood.refuse_unlearned(trials, name)
 
     @property
     def likelihood_power(self) -> float:

@@ -58,7 +58,12 @@ class LocalPosterior(AmortizedPosterior):
         log_total = logsumexp(log_weight)
         weight = np.exp(log_weight - log_total)
         above = np.cumsum(weight) - np.arange(1, n_probes + 1) * weight
-        return cls(ratio, envelope, log_total - np.log(n_probes), log_weight[(above <= max(_CLIPPED, _CLIPPED_PROBES / n_probes)).sum() - 1])
+        return cls(
+            ratio,
+            envelope,
+            log_total - np.log(n_probes),
+            log_weight[(above <= max(_CLIPPED, _CLIPPED_PROBES / n_probes)).sum() - 1],
+        )
 
     @property
     def transform(self) -> Transform:

@@ -116,6 +116,8 @@ def train_likelihood(
     twins = data.twins[used]
     is_held_out = held_out_mask(twins, 1, n)[:, 0]
     kept = ~is_held_out
+    if earlier is None and (varies := np.ptp(x[kept][:, columns], axis=0) > 0).any():  # a rare value may be held out
+        columns = columns[varies]
     labels, first_rows = np.unique(data.twins, return_index=True)
     unseen = first_rows[~np.isin(labels, twins[kept])]
     seed = int(rng.integers(2**63))

@@ -47,7 +47,7 @@ class TrialSearch(Search):
         n_near = int(runs.in_region.sum())
         kept = rng.random(len(runs.z)) < (_PILOT_RUNS / n_near if effort.is_pilot else 1)
         side = likelihood_side(runs, kept, runs.scored_columns, effort, rng, may_be_pooled=True)
-        side.likelihood.refuse_unlearned(self.observed)
+        side.likelihood.refuse_unlearned(self.observed, "trials")
         trust = Trust.of_likelihood(len(self.observed), int((kept & runs.in_region).sum()))
         summed = SummedTrials(side, self.observed, runs.design.transform, trust, region=runs.region)
         set_aside = np.sort(impossible_trials(summed, runs.region.proposal)) if self.robust else np.arange(0)
