@@ -108,11 +108,11 @@ def test_a_ratio_says_that_it_cannot_pool_a_weak_parameter_and_stays_wide():
 
 
 def test_infer_spends_its_runs_on_the_trials_and_sets_a_wild_one_aside():
-    trials = np.random.default_rng(0).normal(3, 1, 100)
-    with pytest.warns(UnusualObservationWarning, match="'trial 100'"):
+    trials = np.random.default_rng(0).normal(3, 1, 20)
+    with pytest.warns(UnusualObservationWarning, match="'trial 20'"):
         wild = np.append(trials, 15)
-        posterior = infer(noisy(1), stats.norm(0, 10), trials=wild, n_simulations=6000, robust=True, random_state=0)
-    assert distance(posterior.sample(2000, 0), [stats.norm(trials.mean(), 0.1)]) < 0.4
+        posterior = infer(noisy(1), stats.norm(0, 10), trials=wild, n_simulations=4000, robust=True, random_state=0)
+    assert distance(posterior.sample(2000, 0), [stats.norm(trials.mean(), 20**-0.5)]) < 0.25
 
 
 @pytest.fixture(scope="module")

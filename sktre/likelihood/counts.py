@@ -1,4 +1,4 @@
-"""Counts with no more noise than counting has: binomial out of N, or Poisson where N is infinite.
+"""Counts: binomial out of N, Poisson where N is infinite, or negative binomial.
 
     log q(x) = x η − N log(1 + e^η) + log C(N, x),    or    x η − e^η − log x!
 
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special, stats
 
 from sktre._backend import Tensor, namespace
+from sktre._backend import special as special_functions
 from sktre._network import Weights
 from sktre._saving import learned
 from sktre.data.validation import Array
@@ -20,6 +21,7 @@ from sktre.likelihood.noise import Prediction
 
 _ATOM_SHARE = 0.002
 _LIMIT = 4.0  # standard errors
+_LARGEST_DISPERSED = 2000
 _FARTHEST = 30.0
 _LONGEST_STEP = 5.0  # of one value, in Newton's method
 
@@ -98,6 +100,36 @@ class CountNoise:
         """The count, moved half a step in from the ends."""
         x = x.clip(0, 1e15 if self.size is None else self.size) + 0.5
         return x if self.size is None else x * self.size / (self.size + 1)
+
+
+@learned("dispersed_count_noise")
+class DispersedCountNoise(CountNoise):
+    """Negative binomial counts, of variance mean + mean² / k. The one further output is log k.
+
+    Its terms are differences of log Γ, whose digits hold in float32 only for small counts.
+    """
+
+    @classmethod
+    def candidates(cls, x: Array) -> list[Self]:
+        return [cls(None)] if CountNoise.candidates(x) and 1 < x.max() < _LARGEST_DISPERSED else []
+
+    def binomial(self, x: Array, location: Array) -> None:
+        return None
+
+    def initial_shape(self, log_scale: Array) -> Array:
+        return np.ones((1, len(log_scale)))
+
+    def log_terms(self, weights: Weights, prediction: Prediction, **targets: Tensor) -> Tensor:
+        xp = namespace(prediction.error)
+        count = targets["count"]
+        delta = _delta(prediction, targets["unit"])
+        log_k = prediction.shape[0].clip(-5, 6)
+        k = xp.exp(log_k)
+        log_gamma = special_functions(k).gammaln
+        over_poisson = log_gamma(count + k) - log_gamma(k) - count * log_k
+        return (
+            count * delta + targets["mean"] + over_poisson - (count + k) * xp.log1p(targets["mean"] * xp.exp(delta) / k)
+        )
 
 
 def _delta(prediction: Prediction, unit: Tensor) -> Tensor:

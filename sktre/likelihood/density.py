@@ -183,6 +183,11 @@ class Likelihood:
         return network.predict(self.weights, self.offsets, *coefficients, rows.features, residual), log_jacobian
 
     @property
+    def has_components(self) -> bool:
+        """Whether the noise is a mixture, and so has more outputs than one for its scale."""
+        return len(self.weights["output_bias"]) > 1 + (len(self.offsets) + 2) * bool(self.offsets)
+
+    @property
     def width(self) -> int:
         return self.weights["input"].shape[1]
 

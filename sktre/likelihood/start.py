@@ -11,7 +11,7 @@ from sktre.data.rows import evenly_spaced
 from sktre.data.validation import Array
 from sktre.features.scaling import ColumnScaler
 from sktre.likelihood import network
-from sktre.likelihood.counts import CountNoise
+from sktre.likelihood.counts import CountNoise, DispersedCountNoise
 from sktre.likelihood.curve import FEW_COLUMNS, robust_sd
 from sktre.likelihood.density import Likelihood
 from sktre.likelihood.edges import Edge, within_edges
@@ -39,6 +39,7 @@ class Frame(NamedTuple):
     conditions: Array
     condition_scaler: ColumnScaler
     edges: tuple[Edge, ...]
+    is_trial: bool
 
 
 def limits_of(transform: Transform, n_conditions: int) -> Array:
@@ -57,7 +58,7 @@ def candidate_likelihoods(
     seed: int,
 ) -> Iterator[Likelihood]:
     """For each kind of noise, one with independent columns and some with dependent ones. `scored` is `(n, p)`."""
-    columns, conditions, condition_scaler, edges = frame
+    columns, conditions, condition_scaler, edges, _ = frame
     scored = scored.copy()
     for column, (y, _) in within_edges(edges, scored[:, None], inputs[:, None]).items():
         scored[:, column] = y[:, 0]
@@ -85,7 +86,9 @@ def candidate_likelihoods(
 
     some = evenly_spaced(len(scored), _SCALE_ROWS)
     mixture = MixtureNoise.fit(scored[some], partial(quick_residuals, inputs[some], limits))
-    noises: list[Noise] = [*CountNoise.candidates(scored), mixture]
+    # A mixture comes near to dispersed counts, but not near enough for a sum over trials.
+    dispersed = DispersedCountNoise.candidates(scored) if frame.is_trial else []
+    noises: list[Noise] = [*CountNoise.candidates(scored), *dispersed, mixture]
     for noise in noises:
         plain, residual = around_curve(noise)
         if isinstance(noise, CountNoise) and (binomial := noise.binomial(scored[sample], plain.curve(inputs[sample]))):

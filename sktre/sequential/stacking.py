@@ -59,7 +59,7 @@ class LineUps(NamedTuple):
         terms[..., 1] -= design
         terms = np.where(is_possible[..., None], np.nan_to_num(terms, nan=-1e30, neginf=-1e30), 0)
         distances = np.sort(runs.distance[runs.by_theta])
-        nearness = 2 - 2 * np.searchsorted(distances, runs.distance[held_out]) / len(distances)
+        nearness = 2 * (1 - np.searchsorted(distances, runs.distance[held_out]) / len(distances)) ** 2
         return cls(y, np.where(is_possible, design + log_normal(y), -np.inf), terms, nearness)
 
     def chances(self, weights: Array) -> Array:

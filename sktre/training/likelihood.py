@@ -149,7 +149,9 @@ def train_likelihood(
         scaler = ColumnScaler.fit(x[kept][:, conditions])
         inputs = np.hstack([z, scaler(x[:, conditions])])
         limits = limits_of(data.transform, len(conditions))
-        frame = Frame(columns, conditions, scaler, find_edges(inputs, limits, x[:, columns]) if is_trial else ())
+        frame = Frame(
+            columns, conditions, scaler, find_edges(inputs, limits, x[:, columns]) if is_trial else (), is_trial
+        )
         wider = (x[:0] if data.wider_x is None or is_trial else data.wider_x)[:, columns]
         starts = candidate_likelihoods(
             inputs[kept], limits, x[kept][:, columns], twins[kept], wider, frame, settings.width, seed
@@ -163,7 +165,8 @@ def train_likelihood(
         if not is_pilot and (start := with_mixture(best.start, is_trial)) is not None:
             forms = [best, begin(start, trial)]
             mixture_cost = _MIXTURE_COST * (1 if is_trial else len(columns) + 5) + misfit / 3
-            best = forms[select([each.trainer for each in forms], np.array([0, mixture_cost]))]
+            is_refinement = best.start.has_components  # which starts slowly, and cannot do worse
+            best = forms[is_refinement or select([each.trainer for each in forms], np.array([0, mixture_cost]))]
         return begin(best.start, settings) if settings.callbacks else best
 
     with one_thread(), gradients_in_float32(settings.device):

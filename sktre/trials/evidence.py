@@ -23,6 +23,7 @@ from sktre.trials.trust import Trust
 _COMPARED_RUNS = 1000
 _PARTICLES = 1000
 _MONTE_CARLO_ERROR = 0.02
+_MIXTURE_VARIANCE = 0.003  # of the log density of one value, where a mixture stands in for a smooth law
 
 
 class Evidence(NamedTuple):
@@ -51,8 +52,10 @@ def evidence_of(runs: Neighbourhood, are_trials: bool, rng: np.random.Generator)
     first, second = (side.log_terms(side.read(runs.x[rows]), runs.z[rows, None])[:, 0] for side in sides)
     gaps = (first - second).clip(*np.quantile(first - second, [0.005, 0.995]))
     variance = len(runs.observed) * gaps.var() / 4
-    # What the halves lack in common shows in neither, and is taken to be as large as the shortfall that does.
-    error = np.sqrt(max(variance, (logs[0] - logs[1]) ** 2 / 4) + variance**2 + _MONTE_CARLO_ERROR**2)
+    # What the halves lack in common shows in neither.
+    is_mixture = sides[0].likelihood.has_components
+    shared = variance**2 + is_mixture * runs.observed.size * _MIXTURE_VARIANCE
+    error = np.sqrt(max(variance, (logs[0] - logs[1]) ** 2 / 4) + shared + _MONTE_CARLO_ERROR**2)
     fits = distribution_p(runs, summed) >= LEVEL if are_trials else misfit_of(runs).is_absent
     return Evidence(float(np.mean(logs) + min(variance, 1)), float(error), fits)
 

@@ -16,7 +16,7 @@ from sktre.trials.fit import distribution_p
 from sktre.trials.outliers import impossible_trials
 from sktre.trials.pooling import particles
 from sktre.trials.summed import SummedTrials
-from sktre.trials.trust import Trust
+from sktre.trials.trust import LIKELIHOOD_ERROR, LOCAL_ERROR, Trust
 
 _WIDENING = 6.0  # one trial says little, so its slope in θ shows only over a wide range
 _PILOT_RUNS = 20_000
@@ -48,7 +48,9 @@ class TrialSearch(Search):
         kept = rng.random(len(runs.z)) < (_PILOT_RUNS / n_near if effort.is_pilot else 1)
         side = likelihood_side(runs, kept, runs.scored_columns, effort, rng, may_be_pooled=True)
         side.likelihood.refuse_unlearned(self.observed, "trials")
-        trust = Trust.of_likelihood(len(self.observed), int((kept & runs.in_region).sum()))
+        trust = Trust.of_likelihood(
+            len(self.observed), int((kept & runs.in_region).sum()), LIKELIHOOD_ERROR if effort.is_pilot else LOCAL_ERROR
+        )
         summed = SummedTrials(side, self.observed, runs.design.transform, trust, region=runs.region)
         set_aside = np.sort(impossible_trials(summed, runs.region.proposal)) if self.robust else np.arange(0)
         return replace(summed, trials=np.delete(self.observed, set_aside, axis=0)), set_aside

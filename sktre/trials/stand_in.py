@@ -1,9 +1,9 @@
 """A quick stand-in for one group's likelihood, which the chains of a population evaluate a million times.
 
-    log L(θ) ≈ log envelope(θ) − log prior(θ) + log weight of the nearest point in a bank
+    log L(θ) ≈ log envelope(θ) − log prior(θ) + the median log weight of the nearest points in a bank
 
-The bank's points are drawn from the envelope, and weighed by the learned likelihood itself. So the stand-in is exact at
-them, has the likelihood's edges, and between them errs only by what the envelope misses.
+The bank's points are drawn from the envelope, and weighed by the learned likelihood itself. So the stand-in has the
+likelihood's edges, and errs only by what the envelope misses between neighbours.
 """
 
 from functools import cached_property
@@ -23,7 +23,9 @@ from sktre.sequential.proposal import Proposal
 from sktre.sequential.sampler import over_reference
 from sktre.trials.summed import SummedTrials
 
-_BANK = 1536
+_BANK = 4096
+_NEIGHBOURS = 3
+_HEADROOM = 0.5  # nats
 _WIDE = 6.0  # in variance, for a third of the bank: a population can pull a group far from its own posterior
 
 
@@ -51,8 +53,10 @@ class StandIn:
 
     def __call__(self, z: Array) -> Array:
         """The log of the group's own posterior over the reference, at `(m, d)`."""
-        _, nearest = self._tree.query(self._white(z), eps=0.5)
-        return self.envelope.log_ratio(z) + self.log_weight[nearest]
+        _, nearest = self._tree.query(self._white(z), k=_NEIGHBOURS, eps=0.5)
+        guesses = self.envelope.log_ratio(z)[:, None] + self.log_weight[nearest]
+        # Far out, where points are few and weights large, a guess could make a peak that traps a chain.
+        return np.minimum(np.median(guesses, axis=1), self._log_density[nearest].max(axis=1) + _HEADROOM)
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         """Roughly from the group's own posterior."""
@@ -60,6 +64,10 @@ class StandIn:
 
     def _white(self, z: Array) -> Array:
         return to_scores(self.envelope.transform, z) @ self._whitening
+
+    @cached_property
+    def _log_density(self) -> Array:
+        return self.envelope.log_ratio(self.z) + self.log_weight
 
     @cached_property
     def _whitening(self) -> Array:

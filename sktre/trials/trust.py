@@ -15,7 +15,9 @@ from scipy import linalg
 from sktre._saving import learned
 from sktre.data.validation import Array
 
-LIKELIHOOD_ERROR = 40.0  # c
+# c, as measured on models with exact likelihoods. Near one data set a likelihood has far less to learn.
+LIKELIHOOD_ERROR = 30.0
+LOCAL_ERROR = 10.0
 RATIO_ERROR = 9.0
 
 _MOST_WEAK_LOSS = 0.3  # of the prior's precision
@@ -36,8 +38,8 @@ class Trust:
     projection: Array | None = None
 
     @classmethod
-    def of_likelihood(cls, n_trials: int, n_simulations: int) -> Self:
-        return cls(1 / (1 + n_trials * LIKELIHOOD_ERROR / n_simulations * (n_trials > 1)))
+    def of_likelihood(cls, n_trials: int, n_simulations: int, error: float = LIKELIHOOD_ERROR) -> Self:
+        return cls(1 / (1 + n_trials * error / n_simulations * (n_trials > 1)))
 
     @classmethod
     def of_ratio(cls, n_trials: int, n_simulations: int, single: Array, prior: Array) -> Self:
