@@ -1,7 +1,8 @@
 """Can `infer` be trusted on 500 runs, and does its check know when not? `python benchmarks/small_budget.py`.
 
 `accuracy` makes one call for each of many data sets from the prior, and compares it with the exact posterior.
-`misfit` spoils a curve in three ways. Either may follow the command, with the number of calls for each model.
+`misfit` spoils a curve in three ways, and gives `robust=True` 1,000 runs.
+Either may follow the command, with the number of calls for each model.
 """
 
 import sys
@@ -17,7 +18,6 @@ from scipy import stats
 
 from sktre import infer
 
-N_SIMULATIONS = 500
 _TIMES = np.linspace(0, 5, 30)
 _FEW_TIMES = np.linspace(0.1, 3, 12)
 
@@ -72,23 +72,29 @@ MODELS = {
 }
 
 
-def _call(model: Model, x_obs: Array, seed: int, robust: bool = False) -> tuple:
+def _call(model: Model, x_obs: Array, seed: int, n_simulations: int = 500, robust: bool = False) -> tuple:
     with warnings.catch_warnings(action="ignore"):
         posterior = infer(
-            model.simulate, model.prior, x_obs, n_simulations=N_SIMULATIONS, robust=robust, random_state=seed
+            model.simulate, model.prior, x_obs, n_simulations=n_simulations, robust=robust, random_state=seed
         )
     return posterior, posterior.sample(4000, seed), posterior.check()
+
+
+def _covered(draws: Array, theta: Array) -> float:
+    low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+    return ((low <= theta) & (theta <= high)).mean()
 
 
 def accuracy(model: Model, seeds: range) -> Iterator[dict]:
     for seed in seeds:
         theta, x = (part[0] for part in model.pairs(2, seed))
         _, draws, report = _call(model, x, seed)
-        low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+        exact = model.quantiles(x, levels_of(draws))
         yield {
-            "error": model.error(draws, x),
+            "error": distance(draws, exact),
             "estimate": report.metrics["error"].max(),
-            "covered": ((low <= theta) & (theta <= high)).mean(),
+            "covered": _covered(draws, theta),
+            "by the exact": _covered(exact, theta),
             "inaccurate": not report.findings[0].passed,
             "misfit": not report.findings[1].passed,
         }
@@ -102,7 +108,7 @@ def misfit(seeds: range) -> Iterator[dict]:
         is_wild = np.arange(len(x)) == seed * 7 % len(x)
         wild = x + is_wild * (-1) ** seed * [0.8, 3, 100][seed % 3]
         _, _, report = _call(CURVE, wild, seed)
-        posterior, draws, _ = _call(CURVE, wild, seed, robust=True)
+        posterior, draws, _ = _call(CURVE, wild, seed, 1000, robust=True)
         name = f"x[{is_wild.argmax()}]"
         yield {
             "wild value caught": not report.findings[1].passed,
@@ -120,9 +126,11 @@ def main(study: str = "accuracy", n_calls: str = "13", first_seed: str = "0") ->
         table = pd.DataFrame(misfit(seeds))
         print(table.round(2).to_string(), table.mean().round(2).to_string(), sep="\n")
         return
-    table = pd.concat({name: pd.DataFrame(accuracy(model, seeds)) for name, model in MODELS.items()})
+    # Each model has seeds of its own, or their truths would lie at the same quantiles of their priors.
+    own_seeds = (range(seeds.start + 100 * k, seeds.stop + 100 * k) for k in range(1, len(MODELS) + 1))
+    table = pd.concat({name: pd.DataFrame(accuracy(model, next(own_seeds))) for name, model in MODELS.items()})
     print(table.groupby(level=0, sort=False).mean().round(2).to_string())
-    print(f"{len(table)} calls: coverage {table['covered'].mean():.3f}, called a misfit {table['misfit'].sum()}")
+    print(f"{len(table)} calls: {table['misfit'].sum()} called a misfit", table.mean().round(3).to_string(), sep="\n")
     for query in ("error > 0.5", "error <= 0.15"):
         print(f"{query}: {table.query(query)['inaccurate'].sum()} of {len(table.query(query))} flagged")
 
