@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from known_posteriors import ORDINARY, Array, Model
+from known_posteriors import ORDINARY, Array, Model, distance, levels_of
 from raw_data import RAW, uniform, with_law
 from scipy import stats
 

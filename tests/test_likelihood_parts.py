@@ -78,7 +78,7 @@ def test_a_curve_is_as_accurate_as_if_the_idle_inputs_were_known(n_columns):
     rng = np.random.default_rng(0)
     inputs = rng.uniform(-1, 1, (3000, 4))
     exact = np.exp(-inputs[:, :1] * np.linspace(0, 2, n_columns))
-    curve = curve_of_values(inputs, np.ones(4), rng.normal(exact, 0.1), 3000)
+    curve = curve_of_values(inputs, np.ones(4), rng.normal(exact, 0.1), 3000, exact[:0])
     assert not curve.is_rough
     assert (curve(inputs) - exact).std() < 0.1 * np.sqrt(12 / 3000)  # the error of twelve terms, of nearly 500
 
@@ -86,7 +86,7 @@ def test_a_curve_is_as_accurate_as_if_the_idle_inputs_were_known(n_columns):
 def test_a_curve_that_polynomials_cannot_follow_is_rough():
     rng = np.random.default_rng(0)
     inputs = rng.uniform(-1, 1, (3000, 2))
-    assert curve_of_values(inputs, np.ones(2), rng.normal(np.sin(50 * inputs), 0.1), 3000).is_rough
+    assert curve_of_values(inputs, np.ones(2), rng.normal(np.sin(50 * inputs), 0.1), 3000, inputs[:0]).is_rough
 
 
 @pytest.mark.parametrize("is_periodic", [False, True])

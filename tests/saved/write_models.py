@@ -19,6 +19,8 @@ from sktre.trawl import TrawlSimulator
 def outputs(model, theta, x):
     if isinstance(model, sktre.ChebyshevDensity):
         return {"cdf": model.cdf(theta)}
+    if isinstance(model, sktre.Posterior) and "mu" in model.parameter_names:  # of groups
+        return {"table": model.describe().to_numpy()}
     if isinstance(model, sktre.Posterior):
         return {"log_prob": model.log_prob(theta)}
     if isinstance(model, sktre.DensityRatio):
@@ -43,6 +45,14 @@ def likelihood_models(rng, small):
             theta[:3],
             counts[:3],
         )
+    delays = prior.sample(2000, random_state=0)
+    trials = np.column_stack([delays[:, 0] + rng.exponential(0.2, 2000), rng.normal(delays[:, 1], 0.2)])
+    one_trial = sktre.LikelihoodEstimator(prior, **small).fit(delays, trials)
+    yield "trials", one_trial.given(trials=trials[:1].repeat(3, axis=0)), delays[:1] * [0.9, 1], trials[:3]
+    population = sktre.Population({"mu": stats.uniform(0.8, 0.4)}, lambda h: {"size": stats.norm(h["mu"], 0.1)})
+    yield "groups", one_trial.given(groups=[trials[:1]], prior=population), delays[:1], trials[:3]
+    dispersed = rng.negative_binomial(2, delays[:, :1])
+    yield "dispersed", sktre.LikelihoodEstimator(prior, **small).fit(delays, dispersed), delays[:3], dispersed[:3]
     series = rng.normal(0, theta[:, 1:], (1000, 40))
     for j in range(1, 40):
         series[:, j] += theta[:, 0] * series[:, j - 1]
