@@ -217,7 +217,7 @@ def mnle(folder: Path) -> None:
     from sbi.utils import BoxUniform, mcmc_transform
 
     def tensor(values: Any) -> Any:
-        return torch.tensor(np.asarray(values), dtype=torch.float32)
+        return torch.tensor(np.array(values), dtype=torch.float32)
 
     theta, x = DIFFUSION.pairs(N_SIMULATIONS, 0)
     ends = tensor([*(marginal.support() for marginal in DIFFUSION.prior.marginals), (-1, 1)]).T
