@@ -14,8 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sktre._progress import only_progress_bar
 from sktre._random import Seed, entropy, stream
 from sktre.data.messages import brief, warn
+from sktre.data.steps import is_stateless
 from sktre.data.validation import check_count
-from sktre.inference import run_rounds, split_simulator
+from sktre.inference import finished_rounds, split_simulator
 from sktre.model import UnusualObservationWarning
 
 
@@ -54,6 +55,10 @@ def compare(
     simulators = [split_simulator(simulator, vectorized) for simulator, _ in pairs]
     if len({repr(summaries) for _, summaries in simulators}) > 1:
         raise ValueError("The models must have the same summaries, or their evidences are those of different data.")
+    if not all(map(is_stateless, simulators[0][1])):
+        raise ValueError(
+            "Summaries would be fitted to each model apart. Fit them once, and wrap them in FrozenEstimator."
+        )
 
     seed = entropy(random_state)
     evidences = []
@@ -61,7 +66,8 @@ def compare(
         for k, ((simulator, summaries), (_, prior)) in enumerate(zip(simulators, pairs, strict=True)):
             simulator = simulator.with_settings(n_jobs, memory, entropy(stream(seed, "compare", k)))
             options = {"x_obs": x_obs, "trials": trials, "conditions": conditions, "summaries": summaries}
-            evidences.append(run_rounds(simulator, prior, n_simulations, bar, options).evidence())
+            with finished_rounds(simulator, prior, n_simulations, bar, options) as rounds:
+                evidences.append(rounds.evidence())
     log_evidence, error, fits = map(np.array, zip(*evidences, strict=True))
     if (log_evidence == -np.inf).all():
         raise ValueError("The data hold values that none of the models can give. Check their units and columns.")

@@ -1,5 +1,7 @@
 """`infer`: one call from a simulator and a data set to a checked posterior."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -70,14 +72,20 @@ def infer(
     simulator = simulator.with_settings(n_jobs, memory, random_state)
     options = {"x_obs": x_obs, "trials": trials, "conditions": conditions, "summaries": summaries}
     options |= {"simulations": simulations, "robust": robust}
-    with only_progress_bar("Inferring", n_simulations, "runs") as bar:
-        posterior = run_rounds(simulator, prior, n_simulations, bar, options).posterior()
+    with (
+        only_progress_bar("Inferring", n_simulations, "runs") as bar,
+        finished_rounds(simulator, prior, n_simulations, bar, options) as rounds,
+    ):
+        posterior = rounds.posterior()
     posterior.model = replace(posterior.model, simulator=simulator)
     return posterior
 
 
-def run_rounds(simulator: BaseSimulator, prior: Any, n_simulations: int, bar: tqdm, options: dict[str, Any]) -> Rounds:
-    """`Rounds` with those `options`, after all its runs."""
+@contextmanager
+def finished_rounds(
+    simulator: BaseSimulator, prior: Any, n_simulations: int, bar: tqdm, options: dict[str, Any]
+) -> Iterator[Rounds]:
+    """`Rounds` with those `options`, after all its runs. Until the block ends, an interrupted call can resume."""
     prior = prior if isinstance(prior, Prior) else Prior(prior)
     columns = _simulator_columns(simulator, prior)
     with simulator.session(n_simulations, call=(repr(prior), options["x_obs"], options["trials"])) as session:
@@ -89,7 +97,7 @@ def run_rounds(simulator: BaseSimulator, prior: Any, n_simulations: int, bar: tq
                 rounds.tell(theta[rows], x)
                 bar.update(len(x))
             rounds.n_simulations = n_simulations - session.n_probes
-    return rounds
+        yield rounds
 
 
 def split_simulator(simulator: Any, vectorized: bool) -> tuple[BaseSimulator, list[Any]]:

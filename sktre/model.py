@@ -176,8 +176,11 @@ class Model:
             name: self._observe_trials(table, f"groups[{name}]") if np.size(table) else np.zeros((0, 0))
             for name, table in tables.items()
         }
-        amortized = GroupsPosterior.fit(population, self._pooling, rows)
-        names = (*population.hyperprior.names, *(f"{name}[{group}]" for group in tables for name in self.names))
+        amortized = GroupsPosterior.fit(population, self._pooling, marginal_prior(self.prior, self.inferred), rows)
+        names = (
+            *population.hyperprior.names,
+            *(f"{name}[{group}]" for group in tables for name in self.parameter_names),
+        )
         model = Model(self.observer, amortized, names, True, tuple(range(len(names))))
         posterior = Posterior(model, amortized, copy.copy(groups), np.zeros((1, 0)), {})
         posterior.trials = tuple(zip(tables, (each.summed for each in amortized.stand_ins), strict=True))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from sktre._random import Seed, entropy, stream
@@ -22,7 +23,7 @@ from sktre.model import Model, UnusualObservationWarning
 from sktre.parameters.prior import Prior
 from sktre.parameters.transform import Transform
 from sktre.posterior.given import Posterior
-from sktre.sequential.reading import Reading, as_runs, observed_rows
+from sktre.sequential.reading import Reading, as_runs
 from sktre.sequential.runs import Order, Runs, adopted
 from sktre.sequential.schedule import Aim, round_size
 from sktre.sequential.search import Search
@@ -122,6 +123,8 @@ class Rounds(Saved):
         if self._order is None:
             raise ValueError("No runs are owed. Call ask() first, and tell the rows that it returns, each once.")
         theta = as_table(theta)
+        if not np.size(theta):
+            return
         x = align_rows(theta, as_table(x))
         theta = as_theta(theta, self.prior.names if self.prior.is_named else None, len(self.prior.names))
         x = as_runs(x, len(theta))
@@ -167,21 +170,39 @@ class Rounds(Saved):
     def _n_left(self) -> int:
         return self.n_simulations + self._n_adopted - self._n_held
 
+    @property
+    def _can_aim(self) -> bool:
+        """While every run has failed, up to half of the budget goes to the prior, and then the search says why."""
+        if self.simulations is None:
+            return False
+        x = self.simulations.x
+        has_failed_wholly = not isinstance(x, list) and np.all(pd.isna(x))
+        return not has_failed_wholly or self._n_left <= self.n_simulations / 2
+
     def _next_round(self) -> tuple[Aim, Array]:
         rng = stream(self._seed, "round", self._n_held)
         aim = self._aim
-        if self.simulations is not None:
+        if self._can_aim:
             search = self._search()
             aim = search.next_aim(aim, rng) if self._n_held > self._n_adopted else search.first_aim(aim, rng)
         return aim, aim.proposal.draw(round_size(aim, self._n_held, self._n_left, self.n_simulations), rng)
 
     def _remembered(self, plan: Callable[[], tuple[Aim, Array]]) -> tuple[Aim, Array]:
         """A fit's last digits depend on the machine, and stored runs are found again only by the very same θ."""
-        if self.memory is None or self.simulations is None:
+        if self.memory is None or not self._can_aim:
             return plan()
+        assert self.simulations is not None
         search = self._search()
         data = (self.simulations.theta, self.simulations.x, search.features.shape, self.x_obs, self.summaries)
-        settings = (self._seed, self._n_left, self.n_simulations, self.robust, search.is_condition, __version__)
+        settings = (
+            self.prior,
+            self._seed,
+            self._n_left,
+            self.n_simulations,
+            self.robust,
+            search.is_condition,
+            __version__,
+        )
         return from_plain(kept_under(self.memory, (data, settings), lambda: to_plain(plan())))
 
     def _conformed(self, x: Any) -> Any:
@@ -191,7 +212,10 @@ class Rounds(Saved):
         if self._schema is not None:
             return self._schema.conform(x, "x", any_length=bool(self.summaries))
         schema = schema_before(self.summaries, x)
-        observed_rows(self.x_obs, self.are_trials, schema)
+        if self.summaries:  # which may take runs of many lengths, and need a whole round to be fitted
+            schema.conform(self.x_obs, "trials" if self.are_trials else "x_obs", any_length=True)
+        else:
+            Reading.fit(self.x_obs, self.are_trials, np.zeros(0), x, ()).mask_of(self.conditions, "conditions")
         self._schema = schema
         return x
 

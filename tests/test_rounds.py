@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from known_posteriors import noisy
 from scipy import stats
+from sklearn.preprocessing import FunctionTransformer
 
 from sktre import Prior, Rounds, infer
 from sktre.parameters.transform import Transform
@@ -62,6 +63,22 @@ def test_rows_that_are_not_owed_are_refused_and_nothing_is_lost():
     with pytest.raises(ValueError, match="No round is complete"):
         rounds.posterior()
     assert np.array_equal(rounds.ask(), theta[5:])
+
+
+def test_a_lost_first_round_and_an_empty_telling_end_nothing():
+    rounds = Rounds(PRIOR, [0.5, 1.0], n_simulations=1000, random_state=0)
+    theta = rounds.ask()
+    rounds.tell(theta[:0], [])
+    rounds.tell(theta, np.full(len(theta), np.nan))
+    assert stats.kstest(rounds.ask().ravel(), "norm").pvalue > 0.01
+
+
+def test_runs_for_a_summary_may_differ_in_length_from_the_data():
+    rounds = Rounds(PRIOR, np.ones(6), n_simulations=100, summaries=[FunctionTransformer(np.mean)], random_state=0)
+    theta = rounds.ask()
+    for row, length in zip(theta, (8, 5), strict=False):
+        rounds.tell(row, np.ones(length))
+    assert len(rounds.ask()) == len(theta) - 2
 
 
 def test_equal_rows_of_a_discrete_prior_are_each_owed():

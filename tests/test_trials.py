@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 from known_posteriors import distance, levels_of, noisy
 from scipy import stats
+from sklearn.preprocessing import StandardScaler
 from trial_models import TRIAL_MODELS
 
 from sktre import (
     BeyondSimulationsError,
     FailedRunsWarning,
     LikelihoodEstimator,
+    Pipeline,
     Population,
     Prior,
+    Rounds,
+    Simulator,
     TelescopingRatioEstimator,
     UnusualObservationWarning,
     compare,
@@ -143,6 +147,16 @@ def test_groups_that_hardly_differ_reach_down_the_funnel(normal):
     assert posterior.describe().shape == (7, 6)
 
 
+def test_a_parameter_that_the_population_leaves_out_has_the_prior_and_its_own_column():
+    proposal = Prior({"a": stats.norm(0, 2), "effect": stats.norm(0, 2)})
+    theta = proposal.sample(1000, 0)
+    prior = {"a": stats.norm(1, 0.2), "effect": stats.norm(0, 2)}
+    estimator = LikelihoodEstimator(prior, proposal=proposal, parameters=["effect", "a"], max_epochs=5, random_state=0)
+    estimator.fit(theta, noisy(1)(theta, np.random.default_rng(0)))
+    table = estimator.given(groups=[[]], prior=POPULATION).describe()
+    assert table.loc["a[0]", ["mean", "sd"]].tolist() == pytest.approx([1, 0.2], abs=0.03)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -177,4 +191,16 @@ def test_a_model_that_cannot_give_the_counts_is_ruled_out_and_a_poor_one_is_no_w
     }
     with pytest.warns(UnusualObservationWarning, match="None of the models fits"):
         table = compare(models, trials=[0, 6] * 15, n_simulations=600, random_state=0)
-    assert table["probability"].tolist() == [0, 1]
+    assert table["probability"].tolist() == pytest.approx([0, 1], abs=1e-6)
+
+
+def test_summaries_that_each_model_would_fit_for_itself_are_refused():
+    scaled = Pipeline([("simulate", Simulator(noisy(1))), ("scale", StandardScaler())])
+    with pytest.raises(ValueError, match="FrozenEstimator"):
+        compare({"narrow": (scaled, stats.norm()), "wide": (scaled, stats.norm(0, 20))}, 0.3)
+
+
+def test_the_evidence_of_a_constant_that_lapses_half_the_time():
+    runs = Prior(stats.norm()).sample(200, 0), np.where(np.arange(200) < 100, np.nan, 0.1 * 3)
+    rounds = Rounds(stats.norm(), trials=[0.3, np.nan], n_simulations=0, simulations=runs, random_state=0)
+    assert rounds.evidence().log_evidence == pytest.approx(2 * np.log(0.5), abs=0.01)

@@ -78,6 +78,9 @@ class CountNoise:
             targets["size"] = np.broadcast_to(self.size, x.shape)
         return targets, at_own.sum(axis=1)
 
+    def is_lumped(self, x: Array) -> Array:
+        return (x < 0) | (x > (np.inf if self.size is None else self.size))
+
     def initial_shape(self, log_scale: Array) -> Array:
         return np.zeros((0, len(log_scale)))
 

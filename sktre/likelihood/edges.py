@@ -14,6 +14,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from sktre._saving import learned
+from sktre.data.rows import evenly_spaced
 from sktre.data.validation import Array
 from sktre.likelihood.mixtures import cells_of
 from sktre.likelihood.polynomials import highest_degree, polynomials, quick_residuals
@@ -27,6 +28,7 @@ _TAIL_ROWS = 10_000  # with fewer, those levels are raised
 _ABRUPT = 3.0  # the steps between those quantiles grow fourfold where a density jumps, and twofold where it ramps
 _SHIFTS = np.geomspace(0.01, 3, 12)  # of the usual gap
 _LEAST_GAIN = 0.03  # nats
+_CURVE_COST = 0.1  # nats
 _CLOSEST = 1e-6  # of the usual gap
 _PROFILE_ROWS = 6000
 
@@ -68,13 +70,19 @@ def find_edges(inputs: Array, limits: Array, x: Array) -> tuple[Edge, ...]:
     if len(x) < _LEAST_ROWS:
         return ()
     columns = [j for j, column in enumerate(x.T) if not cells_of(column)[0]]
-    found = (_edge(inputs, limits, x, column, side) for column in columns for side in (1, -1))
-    return tuple(edge for edge in found if edge is not None)
+    edges = []
+    for column in columns:
+        found = {side: _edge(inputs, limits, x, column, side, may_log=True) for side in (1, -1)}
+        if found[-1] and not found[1]:  # a column with an edge has no other way to a log scale
+            found[1] = _edge(inputs, limits, x, column, 1, may_log=False)
+        edges += [edge for edge in found.values() if edge]
+    return tuple(edges)
 
 
-def _edge(inputs: Array, limits: Array, x: Array, column: int, side: int) -> Edge | None:
+def _edge(inputs: Array, limits: Array, x: Array, column: int, side: int, may_log: bool) -> Edge | None:
     values = side * x[:, column]
     most = max(highest_degree(len(limits), min(_MOST_TERMS, len(x) // _ROWS_PER_TERM)), 1)
+    soft: dict[Edge, float] = {}
     for degree in sorted({0, 1, most}):
         basis = polynomials(inputs, limits, degree)
         coefficients = _highest_below(basis, values)
@@ -87,28 +95,36 @@ def _edge(inputs: Array, limits: Array, x: Array, column: int, side: int) -> Edg
         steps = np.diff(np.quantile(gaps / local, np.maximum(_TAIL_LEVELS, _TAIL_LEVELS * _TAIL_ROWS / len(x))))
         if steps[1] > _ABRUPT * steps[0]:
             return _moved_out(edge, np.eye(1, len(coefficients))[0] * usual / len(x))
-    return _softened(edge, inputs, values, local, basis)
+        if degree:
+            soft |= _softened(edge, inputs, values, local, basis)
+    plain = _normal_score(inputs, limits, values)
+    if may_log and ((values > 0).all() or (values < 0).all()):
+        plain = max(plain, _normal_score(inputs, limits, np.abs(values), of_logs=True))
+    best = max(soft, key=soft.__getitem__, default=None)
+    return best if best and soft[best] > plain + _LEAST_GAIN else None
 
 
-def _softened(edge: Edge, inputs: Array, values: Array, local: Array, basis: Array) -> Edge | None:
-    """The edge under which the logs of the gaps are likeliest as normal, unless they gain little on plain values."""
+def _softened(edge: Edge, inputs: Array, values: Array, local: Array, basis: Array) -> dict[Edge, float]:
+    """The edge at several distances, with their scores.
+
+    Few runs place a soft edge, so a curved one has ripples that the network would have to undo.
+    """
     outward = np.linalg.lstsq(basis / local[:, None], np.ones(len(local)))[0]
-    options = [_moved_out(edge, shift * outward) for shift in _SHIFTS]
-    options = [each for each in options if (values > basis @ each.coefficients).all()]
-    inputs, values, basis = inputs[:_PROFILE_ROWS], values[:_PROFILE_ROWS], basis[:_PROFILE_ROWS]
+    scores = {}
+    for moved in (_moved_out(edge, shift * outward) for shift in _SHIFTS):
+        if ((gaps := values - basis @ moved.coefficients) > 0).all():
+            scores[moved] = _normal_score(inputs, edge.limits, gaps, of_logs=True) - _CURVE_COST * (edge.degree > 1)
+    return scores
 
-    def log_likelihood(y: Array) -> float:
-        residuals = quick_residuals(inputs, edge.limits, y)
-        log_size = np.log(np.abs(residuals) + 0.1 * np.abs(residuals).mean() + 1e-300)
-        log_sd = log_size - quick_residuals(inputs, edge.limits, log_size, _MOST_TERMS)
-        return float(-log_sd.mean() - np.log(np.mean((residuals / np.exp(log_sd)) ** 2) + 1e-300) / 2)
 
-    logs = [np.log(values - basis @ each.coefficients) for each in options]
-    scores = [log_likelihood(y) - y.mean() for y in logs]
-    plain = [log_likelihood(values)]
-    if (values > 0).all() or (values < 0).all():
-        plain.append(log_likelihood(np.log(np.abs(values))) - np.log(np.abs(values)).mean())
-    return options[int(np.argmax(scores))] if scores and max(scores) > max(plain) + _LEAST_GAIN else None
+def _normal_score(inputs: Array, limits: Array, values: Array, of_logs: bool = False) -> float:
+    """Their mean log density, but for a constant, if they or their logs are normal with a smooth mean and sd."""
+    rows = evenly_spaced(len(values), _PROFILE_ROWS)
+    y = np.log(values[rows]) if of_logs else values[rows]
+    residuals = quick_residuals(inputs[rows], limits, y)
+    log_size = np.log(np.abs(residuals) + 0.1 * np.abs(residuals).mean() + 1e-300)
+    log_sd = log_size - quick_residuals(inputs[rows], limits, log_size, _MOST_TERMS)
+    return float(-log_sd.mean() - np.log(np.mean((residuals / np.exp(log_sd)) ** 2) + 1e-300) / 2 - of_logs * y.mean())
 
 
 def _moved_out(edge: Edge, by: Array) -> Edge:

@@ -88,6 +88,9 @@ class MixtureNoise:
             above = np.where(x >= self.most, _OPEN, (self._box_cox(x + self.step) - y) / unit)
         return {"below": below.clip(max=_OPEN), "above": above.clip(max=_OPEN)}, log_jacobian
 
+    def is_lumped(self, x: Array) -> Array:
+        return (x < self.least) | (x > self.most)
+
     def initial_shape(self, log_scale: Array) -> Array:
         """One component, unless there are cells: a single logistic would suit few counts."""
         return with_components(log_scale[None]) if self.step.any() else log_scale[None]

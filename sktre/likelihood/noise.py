@@ -30,6 +30,9 @@ class Noise(Protocol):
     def targets(self, x: Array, unit: Array) -> tuple[dict[str, Array], Array]:
         """What else `log_terms` needs of each value, and the part of a row's log density that θ cannot change."""
 
+    def is_lumped(self, x: Array) -> Array:
+        """Which values lie past a ceiling or a floor of the runs, and are scored as if they lay on it."""
+
     def initial_shape(self, log_scale: Array) -> Array:
         """The outputs for `Prediction.shape` at first, `(outputs, p)`, given the size of the errors."""
 

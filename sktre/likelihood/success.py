@@ -11,7 +11,8 @@ from sktre.data.validation import Array
 class Success:
     """From the ratio of the densities of the inputs in the two kinds of run, which a network with `weights` gives.
 
-    It reads the first `n_inputs`: θ, and the conditions too if failed runs show them.
+    It reads the first `n_inputs`: θ, and the conditions too if failed runs show them. Without weights it is
+    constant.
     """
 
     weights: network.Weights
@@ -19,5 +20,7 @@ class Success:
     n_inputs: int
 
     def logit(self, inputs: Array) -> Array:
+        if not self.weights:
+            return np.full(inputs.shape[:-1], self.log_odds)
         points = inputs.reshape(-1, inputs.shape[-1])[:, : self.n_inputs].astype(np.float32)
         return (network.lone_output(self.weights, points.T) + self.log_odds).reshape(inputs.shape[:-1])

@@ -86,7 +86,8 @@ def likelihood_side(
     # Long rows make many steps a pass.
     settings = Settings(max_epochs=max(10, min(effort.passes, effort.passes * _LONG_ROW // len(columns))))
     learned = train_likelihood(data, columns, conditions, settings, rng, None, effort.is_pilot, may_be_pooled)
-    return LikelihoodSide(zoom, with_success(learned.likelihood, data, settings.device, rng))
+    can_fail = bool(np.isnan(runs.observed).any())
+    return LikelihoodSide(zoom, with_success(learned.likelihood, data, settings.device, rng, can_fail))
 
 
 def _posterior_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.random.Generator) -> PosteriorSide:

@@ -68,15 +68,16 @@ class Reading:
         """From some runs, to which any `steps` are fitted."""
         if is_blank(x):
             raise ValueError(f"Every run holds NaN or infinity. {explain_failures(x)}")
-        raw = observed_rows(x_obs, are_trials, schema_before(steps, x))
+        raw = _observed_rows(x_obs, are_trials, schema_before(steps, x))
         gaps = _gaps_of(raw, x) if steps and not are_trials else None
         x = _with_gaps(x, gaps)
         if gaps is not None:
             steps = [FunctionOfGaps(step) if isinstance(step, FunctionTransformer) else step for step in steps]
         observer = Observer(schema_before(steps, x), NumberReader(), _fitted(steps, theta, x))
-        features = np.asarray(observer(x_obs, "x_obs"), float)
+        name = "trials" if are_trials else "x_obs"
+        features = np.asarray(observer(x_obs, name), float)
         if np.isinf(features).any():
-            raise ValueError("x_obs holds infinity, or its summaries do. Mark a value that is missing with NaN.")
+            raise ValueError(f"{name} holds infinity, or its summaries do. Mark a value that is missing with NaN.")
         if not len(columns := np.flatnonzero(are_trials | ~np.isnan(features[0]))):
             advice = " Use summaries that allow for gaps, such as np.nanmean, or an imputer." if steps else ""
             raise ValueError(f"Nothing but NaN is left of x_obs.{advice}")
@@ -116,7 +117,7 @@ def as_runs(x: Any, n: int) -> Any:
     return copy.deepcopy(at_least_2d(x))
 
 
-def observed_rows(x_obs: Any, are_trials: bool, schema: Schema) -> Any:
+def _observed_rows(x_obs: Any, are_trials: bool, schema: Schema) -> Any:
     """The data in the layout of the runs: one row, or one for each trial."""
     if are_trials:
         return schema.conform(x_obs, "trials")

@@ -90,7 +90,7 @@ class Order:
         if (places < 0).any():
             raise ValueError(
                 f"theta holds values that are not owed, in {name_rows(places < 0)}: they were told before, or never "
-                "asked for. Nothing was kept. Tell rows of ask() as they came, with at least six digits."
+                "asked for. Nothing was kept. Tell rows of ask() as they came, with at least six significant digits."
             )
         return places
 

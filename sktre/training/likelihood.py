@@ -34,6 +34,7 @@ _PILOT_STAGES = (2,)
 _BATCH_VALUES = 8192
 _PASSES = 40
 _ROUGH_PASSES = 200
+_TRIAL_PASSES = 20
 _WORK = 5e8  # outputs times values times passes, which bounds the time
 _MIXTURE_COST = 0.001  # nats a column that a mixture must gain, since it takes thrice the time
 _MISFIT_GAIN = 0.15  # nats a column that a richer form gains merely from a rough curve's early errors
@@ -136,6 +137,8 @@ def train_likelihood(
             return {"window": np.concatenate([start.window(rows.y[some[chunk]]) for chunk in chunks])}
 
         settings = _paced(settings, start, len(x))
+        if is_trial and not start.curve.is_rough:
+            settings = replace(settings, max_epochs=min(settings.max_epochs, _TRIAL_PASSES))
         module = LikelihoodNetwork(start)
         examples = Examples(read, len(columns), in_memory, {}, twins)
         loss = LikelihoodLoss(count_groups(twins[kept]))

@@ -42,10 +42,15 @@ def train_two_sample(first: Array, second: Array, settings: Settings, rng: np.ra
     return TwoSampleNetwork(network.arrays())
 
 
-def with_success(likelihood: Likelihood, data: TrainingSet, device: str, rng: np.random.Generator) -> Likelihood:
-    """With the chance that a run does not fail, unless hardly any did."""
-    if data.failed_z is None or len(data.failed_z) < _LEAST_FAILURES:
+def with_success(
+    likelihood: Likelihood, data: TrainingSet, device: str, rng: np.random.Generator, can_fail: bool = False
+) -> Likelihood:
+    """With the chance that a run does not fail, if any did or the data show that one `can_fail`."""
+    if data.failed_z is None or not (len(data.failed_z) or can_fail):
         return replace(likelihood, success=None)
+    log_odds = float(np.log((len(data.z) + 0.5) / (len(data.failed_z) + 0.5)))
+    if len(data.failed_z) < _LEAST_FAILURES:
+        return replace(likelihood, success=Success({}, log_odds, 0))
     samples = [data.z, data.failed_z]
     if len(columns := likelihood.conditions):
         conditions = [np.asarray(flat_rows(x), float)[:, columns] for x in (data.x, data.failed_x)]
@@ -54,5 +59,4 @@ def with_success(likelihood: Likelihood, data: TrainingSet, device: str, rng: np
                 np.hstack(pair) for pair in zip(samples, map(likelihood.condition_scaler, conditions), strict=True)
             ]
     ratio = train_two_sample(samples[0], samples[1], Settings(head=FreeHead(), device=device), rng)
-    log_odds = float(np.log(len(data.z) / len(data.failed_z)))
     return replace(likelihood, success=Success(ratio.weights, log_odds, samples[0].shape[1]))

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sktre.data.rows import evenly_spaced
+from sktre.data.validation import Array, finite_rows
 from sktre.features.scaling import ColumnScaler
-from sktre.likelihood.mixtures import cells_of
+from sktre.likelihood.density import Likelihood
 from sktre.sequential.fitting import FULL, likelihood_side
 from sktre.sequential.misfit import LEVEL, misfit_of
 from sktre.sequential.neighbourhood import Neighbourhood
@@ -21,6 +22,8 @@ from sktre.trials.summed import SummedTrials
 from sktre.trials.trust import Trust
 
 _COMPARED_RUNS = 1000
+_ROUNDING = 1e-6
+_UNSEEN_ERROR = 2.0  # nats
 _PARTICLES = 1000
 _MONTE_CARLO_ERROR = 0.02
 _MIXTURE_VARIANCE = 0.003  # of the log density of one value, where a mixture stands in for a smooth law
@@ -35,10 +38,36 @@ class Evidence(NamedTuple):
 
 
 def evidence_of(runs: Neighbourhood, are_trials: bool, rng: np.random.Generator) -> Evidence:
-    if _is_ruled_out(runs):
-        return Evidence(-np.inf, 0.0, False)
+    is_scored = ~runs.is_condition
+    is_whole = (runs.x[runs.succeeded] % 1 == 0).all(axis=0)
+    is_varying = ColumnScaler.fit(runs.x[runs.by_theta]).gain > 0
+    if ((np.abs(runs.observed - runs.observed.round()) > _ROUNDING) & is_whole & is_varying & is_scored).any():
+        return Evidence(-np.inf, 0.0, False)  # a fraction, from a model of counts
+
+    answered = runs.observed[finite_rows(runs.observed)]
+    is_changed = ~np.isclose(answered, runs.x[runs.by_theta][0], rtol=_ROUNDING, atol=0)
+    n_unseen = int((is_changed & is_scored & ~is_varying).sum())
     # Columns that θ does not move count too, since a rival may explain them otherwise.
-    columns = np.flatnonzero((ColumnScaler.fit(runs.x[runs.by_theta]).gain > 0) & ~runs.is_condition)
+    if (is_varying & is_scored).any():
+        evidence, likelihood = _of_columns(runs, np.flatnonzero(is_varying & is_scored), are_trials, rng)
+        n_unseen += int(likelihood.noise.is_lumped(answered[:, likelihood.columns]).sum())
+    else:
+        evidence = _of_constants(runs)
+    # A value that no run gave is at most about as likely as one run, and may be far less so.
+    log_evidence = evidence.log_evidence - n_unseen * np.log(runs.by_theta.sum())
+    return Evidence(float(log_evidence), evidence.error + n_unseen * _UNSEEN_ERROR, evidence.fits and not n_unseen)
+
+
+def _of_constants(runs: Neighbourhood) -> Evidence:
+    """All that such runs can do is fail, which is taken not to depend on θ."""
+    chance = (runs.succeeded.sum() + 0.5) / (len(runs.z) + 1)
+    log_chances = np.log(np.where(finite_rows(runs.observed), chance, 1 - chance))
+    return Evidence(float(log_chances.sum()), 0.0 if runs.succeeded.all() else _UNSEEN_ERROR, True)
+
+
+def _of_columns(
+    runs: Neighbourhood, columns: Array, are_trials: bool, rng: np.random.Generator
+) -> tuple[Evidence, Likelihood]:
     is_first = rng.random(len(runs.z)) < 0.5
     sides = [likelihood_side(runs, half, columns, FULL, rng, are_trials) for half in (is_first, ~is_first)]
     logs = []
@@ -57,14 +86,4 @@ def evidence_of(runs: Neighbourhood, are_trials: bool, rng: np.random.Generator)
     shared = variance**2 + is_mixture * runs.observed.size * _MIXTURE_VARIANCE
     error = np.sqrt(max(variance, (logs[0] - logs[1]) ** 2 / 4) + shared + _MONTE_CARLO_ERROR**2)
     fits = distribution_p(runs, summed) >= LEVEL if are_trials else misfit_of(runs).is_absent
-    return Evidence(float(np.mean(logs) + min(variance, 1)), float(error), fits)
-
-
-def _is_ruled_out(runs: Neighbourhood) -> bool:
-    """Whether the data hold a value that the simulator never gives: past a common extreme, a fraction, or NaN."""
-    for simulated, observed in zip(runs.x[runs.succeeded].T, runs.observed.T, strict=True):
-        _, least, most = cells_of(simulated) if np.ptp(simulated) else (0, simulated[0], simulated[0])
-        is_fraction = (observed % 1 > 0) & (simulated % 1 == 0).all()
-        if ((observed < least) | (observed > most) | is_fraction).any():
-            return True
-    return bool(np.isnan(runs.observed).any() and runs.succeeded.all())
+    return Evidence(float(np.mean(logs) + min(variance, 1)), float(error), fits), sides[0].likelihood

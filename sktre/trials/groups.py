@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sktre._saving import learned
 from sktre.data.messages import brief, warn
 from sktre.data.validation import Array
 from sktre.parameters.marginals import Marginal
+from sktre.parameters.prior import Prior
 from sktre.parameters.transform import Transform
 from sktre.posterior.amortized import AmortizedPosterior
 from sktre.posterior.scores import log_prior_ratio, spread_scores
@@ -37,16 +39,18 @@ class GroupsPosterior(AmortizedPosterior):
     """Its columns are the hyperparameters, and then each group's. `bank` holds states that the chains have visited."""
 
     population: Population
+    prior: Prior  # of the parameters that the population leaves out
     hyper_transform: Transform
     stand_ins: tuple[StandIn, ...]
     bank: Array
     correlation: float = 0.0
 
     @classmethod
-    def fit(cls, population: Population, pooling: Pooling, groups: dict[str, Array]) -> Self:
+    def fit(cls, population: Population, pooling: Pooling, prior: Prior | None, groups: dict[str, Array]) -> Self:
         rng = np.random.default_rng(0)
-        assert pooling.transform.proposal is not None
-        population.laws(population.hyperprior.sample(2, 0), pooling.transform.names, pooling.transform.proposal)
+        prior = prior or pooling.transform.proposal
+        assert prior is not None
+        population.laws(population.hyperprior.sample(2, 0), pooling.transform.names, prior)  # refuses bad members early
         with only_progress_bar("Pooling", len(groups), "groups") as bar:
             stand_ins = []
             for trials in groups.values():
@@ -57,28 +61,12 @@ class GroupsPosterior(AmortizedPosterior):
         )
         hyperprior = population.hyperprior
         transform = Transform.build(hyperprior, hyperprior.sample(2, 0), None, ...)
-        posterior = cls(population, transform, tuple(stand_ins), np.zeros(0))
-        chains = posterior._first_chains(rng)
-        for block in range(_MOST_BLOCKS):
-            before = chains.scores.copy()
-            for _ in range(_BLOCK):
-                chains.sweep()
-            if (correlation := _largest_correlation(before, chains.scores)) < _FORGOTTEN and block:
-                break
-        else:
+        posterior = cls(population, prior, transform, tuple(stand_ins), np.zeros(0))._settled(rng)
+        is_cut_off = posterior._shares_cut_off() > _MOST_CUT_OFF
+        if is_cut_off.any():
             warn(
-                "The chains over the population mix slowly, so its posterior is rough. Use fewer hyperparameters, or "
-                "ones that the groups can tell apart.",
-                ConvergenceWarning,
-            )
-        bank = _states(chains, _KEPT_SWEEPS * _CHAINS)
-        posterior = replace(posterior, bank=bank, correlation=max(correlation, 0.05) ** (_THINNING / _BLOCK))
-        if cut := [
-            name for name, share in zip(groups, posterior._shares_cut_off(), strict=True) if share > _MOST_CUT_OFF
-        ]:
-            warn(
-                f"The groups {brief(cut)} press on an edge of the prior that the model was fitted on, and the "
-                "population goes on beyond it. Their parameters are kept within it. Fit on a wider prior, or truncate."
+                f"The groups {brief(list(compress(groups, is_cut_off)))} press on an edge of the prior that the model "
+                "was fitted on, and the population goes on beyond it. They are kept within it. Fit on a wider prior."
             )
         return posterior
 
@@ -110,6 +98,24 @@ class GroupsPosterior(AmortizedPosterior):
 
     def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
         return self.log_prob(theta, x)
+
+    def _settled(self, rng: np.random.Generator) -> Self:
+        """With a bank from chains that have forgotten where they were a block of sweeps before."""
+        chains = self._first_chains(rng)
+        for block in range(_MOST_BLOCKS):
+            before = chains.scores.copy()
+            for _ in range(_BLOCK):
+                chains.sweep()
+            if (correlation := _largest_correlation(before, chains.scores)) < _FORGOTTEN and block:
+                break
+        else:
+            warn(
+                "The chains over the population mix slowly, so its posterior is rough. Use fewer hyperparameters, or "
+                "ones that the groups can tell apart.",
+                ConvergenceWarning,
+            )
+        bank = _states(chains, _KEPT_SWEEPS * _CHAINS)
+        return replace(self, bank=bank, correlation=max(correlation, 0.05) ** (_THINNING / _BLOCK))
 
     def _shares_cut_off(self) -> Array:
         """For each group, roughly the share of its posterior that the model's own prior keeps it from."""
@@ -148,8 +154,7 @@ class GroupsPosterior(AmortizedPosterior):
         return Chains(self.hyper_transform, self._laws, self._log_likelihood, scores, theta, rng)
 
     def _laws(self, hyper: Array) -> list[Marginal]:
-        assert self.transform.proposal is not None
-        return self.population.laws(hyper, self.transform.names, self.transform.proposal)
+        return self.population.laws(hyper, self.transform.names, self.prior)
 
     def _log_likelihood(self, theta: Array) -> Array:
         transform = self.transform

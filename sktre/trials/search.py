@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sktre.data.validation import Array
+from sktre.data.validation import Array, finite_rows, refuse_failed_trials
 from sktre.posterior.scores import from_scores
 from sktre.sequential.fitting import FULL, PILOT, Effort, likelihood_side
 from sktre.sequential.misfit import Misfit
@@ -28,11 +28,16 @@ class TrialSearch(Search):
 
     def _aimed(self, last: Aim, rng: np.random.Generator) -> Aim:
         runs = self.neighbourhood(last)
+        if not len(runs.scored_columns):
+            return last
         summed, _ = self._summed(runs, PILOT, rng)
         return Aim.at(summed, runs.design, last.proposal, rng, _WIDENING)
 
     def answer(self, last: Aim, rng: np.random.Generator) -> Answer:
         runs = self.neighbourhood(last)
+        if not len(runs.scored_columns):
+            raise ValueError("No column of the runs varies, apart from any conditions. Code each outcome as a value.")
+        refuse_failed_trials(~finite_rows(self.observed) & runs.succeeded.all(), "trials")
         summed, set_aside = self._summed(runs, FULL, rng)
         y = np.vstack([particles(summed, runs.design, rng) for _ in range(4)])
         z = from_scores(summed.transform, y)
