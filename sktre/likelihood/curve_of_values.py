@@ -40,7 +40,7 @@ def _of_degree(inputs: Array, limits: Array, y: Array, wider: Array, degree: int
     y = (y - offset) / noise
     shapes = _shapes_of_values(basis * root, term_orders, y * root)
     if len(wider):
-        shapes = _sharpened(shapes, np.vstack([y * root, (wider - offset) / noise]))
+        shapes = _sharpened(shapes, np.vstack([y * root, (wider - offset).clip(-1e12 * noise, 1e12 * noise) / noise]))
     amplitudes = y @ shapes.T
 
     prior = Smoothness.rough(term_orders, amplitudes.var(axis=0))

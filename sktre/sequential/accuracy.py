@@ -20,6 +20,7 @@ from sktre.sequential.stacking import LineUps
 
 _LEVELS = (np.arange(200) + 0.5) / 200
 _USUAL_PARAMETERS = 4
+_RIDGE = 10.0  # a slope within one sharp mode says nothing of a shift between modes
 
 
 def marginal_errors(ratio: StackedRatio, line_ups: LineUps, runs: Neighbourhood, y: Array, earlier: Array) -> Array:
@@ -55,7 +56,7 @@ def _bias(line_ups: LineUps, weights: Array, y: Array) -> Array:
     centred = (line_ups.y - (chances * line_ups.y).sum(axis=2, keepdims=True)) / y.std(axis=0)
     slopes = line_ups.nearness[:, None] * centred[:, :, 0].sum(axis=1)
     information = np.einsum("n,nlmd,nlme->de", line_ups.nearness, chances * centred, centred, optimize=True)
-    shifts = slopes @ np.linalg.pinv(information, hermitian=True) @ np.atleast_2d(np.corrcoef(y.T))
+    shifts = slopes @ np.linalg.inv(information + _RIDGE * np.eye(y.shape[1])) @ np.atleast_2d(np.corrcoef(y.T))
     return np.sqrt(np.maximum(shifts.sum(axis=0) ** 2 - 2 * (shifts**2).sum(axis=0), 0))
 
 
