@@ -19,7 +19,6 @@ from sktre.sequential.neighbourhood import Neighbourhood
 LEVEL = 0.015  # of each statistic
 
 _WILD_LEVEL = 0.005
-_SET_ASIDE_LEVEL = 0.001
 _MOST_RUNS = 1500
 _MOST_VALUES = 2**22
 _MOST_WILD = 20
@@ -45,7 +44,7 @@ class Misfit(NamedTuple):
 
 def misfit_of(runs: Neighbourhood) -> Misfit:
     table, _ = _table(runs)
-    wild = _wild_columns(table, _WILD_LEVEL)
+    wild = _wild_columns(table)
     rest = np.delete(table, wild, axis=1)
     if not rest.any():
         return Misfit(wild)
@@ -57,7 +56,7 @@ def misfit_of(runs: Neighbourhood) -> Misfit:
 def columns_to_set_aside(runs: Neighbourhood) -> Array:
     """The wild columns that the others can stand in for. One that alone tells of some θ may just be far in its tail."""
     table, z = _table(runs)
-    wild = _wild_columns(table, _SET_ASIDE_LEVEL)
+    wild = _wild_columns(table)
     if not len(wild):
         return wild
     with_theta = np.hstack([table[:-1], ColumnScaler.fit(z)(z)])
@@ -80,13 +79,13 @@ def _table(runs: Neighbourhood) -> tuple[Array, Array]:
     return table, runs.z[rows]
 
 
-def _wild_columns(table: Array, level: float) -> Array:
+def _wild_columns(table: Array) -> Array:
     """One at a time, since a wild value spoils what the others are expected to be."""
     remaining = np.arange(table.shape[1])
     wild: list[int] = []
     while len(wild) < _MOST_WILD and table[:, remaining].any():
         scores = np.abs(_by_own_scale(_scores(_left_out(table[:, remaining])[0])))
-        if _p_value(scores.max(axis=1)) > level:
+        if _p_value(scores.max(axis=1)) > _WILD_LEVEL:
             break
         wild.append(remaining[scores[-1].argmax()])
         remaining = remaining[remaining != wild[-1]]
