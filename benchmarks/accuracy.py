@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from doc_tables import publish
 from known_posteriors import ORDINARY, UNSEEN, distance, levels_of
 
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, Prior, RatioEstimator, TelescopingRatioEstimator
@@ -21,8 +22,7 @@ def estimators(prior: Prior) -> dict[str, Any]:
         "telescope": TelescopingRatioEstimator(prior, random_state=0),
         "full stack": stack(),
         "free head": stack("beta", head="free"),
-        "free, 2-D block": stack("beta", head="free", blocks=[prior.names[:2], *prior.names[2:]]),
-        "RatioEstimator": RatioEstimator(prior, random_state=0),
+        "`RatioEstimator`": RatioEstimator(prior, random_state=0),
     }
 
 
@@ -38,8 +38,7 @@ def main(n_simulations: int = 10_000) -> None:
             )
             errors = list(map(distance, draws, exact))
             table[name][label] = f"{np.mean(errors):.3f} ({max(errors):.3f})"
-    print(f"Wasserstein-1 of the worst marginal, in posterior sds: mean (largest) of {N_OBSERVATIONS} observations")
-    print(pd.DataFrame(table).T.to_string())
+    publish("accuracy", pd.DataFrame(table).T.rename_axis("model"), is_whole=n_simulations == 10_000)
 
 
 if __name__ == "__main__":

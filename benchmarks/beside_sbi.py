@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from doc_tables import figure, publish
 from memory import peak_gigabytes
 from standard_tasks import Array, Task, load_tasks, observation
 
@@ -25,6 +26,8 @@ from sktre.diagnostics import c2st
 
 TASKS = ("two_moons", "gaussian_mixture", "slcp")
 OBSERVATIONS = (4, 5, 6)  # none of which the defaults were tuned on
+METHODS = ("sktre", "sktre, calibrated", "sktre, Chebyshev", "sbi NPE", "sbi NRE")
+PAIRS = {"sktre": "sbi NPE", "sktre, calibrated": "sbi NPE", "sktre, Chebyshev": "sbi NRE"}
 
 
 class Sbi:
@@ -68,6 +71,8 @@ def measure(wheel: Path, name: str, method: str) -> dict[str, float]:
     task = load_tasks(wheel)[name]
     model: Any = TelescopingRatioEstimator(task.prior, random_state=0)
     if method == "sktre, calibrated":
+        model = CalibratedRatio(model)
+    elif method == "sktre, Chebyshev":
         model = ChebyshevPosteriorSampler(CalibratedRatio(model))
     elif method != "sktre":
         model = Sbi(method, task)
@@ -87,14 +92,15 @@ def main(wheel: Path) -> None:
     rows = {}
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for name in TASKS:
-            for method in ("sktre", "sktre, calibrated", "sbi NPE", "sbi NRE"):
+            for method in METHODS:
                 rows[name, method] = pool.submit(measure, wheel, name, method).result()
                 print(name, method, rows[name, method], file=sys.stderr)
     table = pd.DataFrame(rows).T
-    means = np.exp(np.log(table).groupby(level=1).mean())
-    print(table.to_string(float_format="{:.3g}".format), "\n\nsbi's geometric means over sktre's")
-    for peer, own in ("sbi NPE", "sktre"), ("sbi NRE", "sktre, calibrated"):
-        print(f"{peer} / {own}:", (means.loc[peer] / means.loc[own]).dropna().round(2).to_dict())
+    means = np.exp(np.log(table).groupby(level=1, sort=False).mean()).drop(columns="C2ST")
+    ratios = pd.DataFrame({f"{peer} over {own}": means.loc[peer] / means.loc[own] for own, peer in PAIRS.items()}).T
+    scores = table["C2ST"].unstack(sort=False).map("{:.3f}".format).T.add_prefix("C2ST, ")
+    publish("beside_sbi", means.map(figure, na_action="ignore").fillna("").join(scores))
+    publish("over_sbi", ratios.map(figure, na_action="ignore").fillna(""))
 
 
 if __name__ == "__main__":

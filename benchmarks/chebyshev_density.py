@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from timeit import repeat
+from timeit import timeit
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from doc_tables import figure, publish
 from scipy import integrate
 from scipy.stats.sampling import NumericalInversePolynomial
 
@@ -28,19 +30,25 @@ def error(pdf: Callable[[float], float], domain: tuple[float, float], quantiles:
     return np.abs(np.interp(quantiles, cuts[1:], np.cumsum(masses) / np.sum(masses)) - LEVELS).max()
 
 
-def milliseconds(work: Callable[[], Any]) -> float:
-    return 1000 * min(repeat(work, number=1, repeat=7))
+def milliseconds(rivals: list[Callable[[], Any]]) -> str:
+    """The least of several turns."""
+    ours, theirs = 1000 * np.min([[timeit(work, number=1) for work in rivals] for _ in range(15)], axis=0)
+    return f"{figure(ours)} ({figure(theirs)})"
 
 
 def main() -> None:
-    print("| density | sampler | set-up and one quantile, ms | a million draws, ms | error |")
+    rows = {}
     for name, (pdf, domain) in DENSITIES.items():
         scipy = partial(NumericalInversePolynomial, SimpleNamespace(pdf=pdf), domain=domain, center=1)
-        makers = {"sktre": partial(ChebyshevDensity, pdf, domain), "SciPy": partial(scipy, u_resolution=1e-12)}
-        for label, make in makers.items():
-            setup, draws = milliseconds(lambda make=make: make().ppf(0.5)), milliseconds(partial(make().rvs, 10**6))
-            quantiles = make().ppf(np.resize(LEVELS, 10**6))[: len(LEVELS)]  # by the route that many draws take
-            print(f"| {name} | {label} | {setup:.2g} | {draws:.0f} | {error(pdf, domain, quantiles):.0e} |")
+        makers = [partial(ChebyshevDensity, pdf, domain), partial(scipy, u_resolution=1e-12)]
+        many = np.resize(LEVELS, 10**6)  # for the route that many draws take
+        errors = [error(pdf, domain, make().ppf(many)[: len(LEVELS)]) for make in makers]
+        rows[name] = {
+            "set-up and one quantile, ms": milliseconds([lambda make=make: make().ppf(0.5) for make in makers]),
+            "a million draws, ms": milliseconds([partial(make().rvs, 10**6) for make in makers]),
+            "error of the CDF": "{:.0e} ({:.0e})".format(*errors),
+        }
+    publish("chebyshev_density", pd.DataFrame(rows).T.rename_axis("density"))
 
 
 if __name__ == "__main__":

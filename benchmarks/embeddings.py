@@ -3,7 +3,9 @@
 import sys
 import time
 
+import pandas as pd
 import torch
+from doc_tables import publish
 from trawl_study import PRIOR, with_error
 
 from sktre import Pipeline, TelescopingRatioEstimator
@@ -27,6 +29,7 @@ def main(length: int = 200, n: int = 10_000) -> None:
     torch.manual_seed(0)
     theta = PRIOR.sample(n + 4000, random_state=0)
     x = TrawlSimulator(length=length).simulate(theta, random_state=0)
+    rows = {}
     for label, summary, embedding in (
         ("SeriesSummary()", SeriesSummary(), None),
         ("SeriesSummary(increments=True)", SeriesSummary(increments=True), None),
@@ -37,7 +40,8 @@ def main(length: int = 200, n: int = 10_000) -> None:
         estimator, started = TelescopingRatioEstimator(PRIOR, embedding=embedding, random_state=0), time.perf_counter()
         model = Pipeline([("summarize", summary), ("posterior", estimator)]).fit(theta[:n], x[:n])
         seconds, gain = time.perf_counter() - started, model.log_prob(theta[n:], x[n:]) - PRIOR.log_prob(theta[n:])
-        print(f"| `{label}` | {with_error(gain)} | {seconds:.0f} s |", flush=True)
+        rows[f"`{label}`"] = {"S": with_error(gain), "fit, s": f"{seconds:.0f}"}
+    publish("embeddings", pd.DataFrame(rows).T.rename_axis("summary"), is_whole=len(sys.argv) == 1)
 
 
 if __name__ == "__main__":

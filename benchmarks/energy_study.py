@@ -1,92 +1,139 @@
-"""The energy study under three models: `python benchmarks/energy_study.py demand.csv published_fits.csv [folder]`.
+"""The figures of the energy page: `python benchmarks/energy_study.py demand.csv published_fits.csv [PART ...]`.
 
-The second file is that of Leonte, Huser and Veraart's repository, with their modes and intervals by region.
+The parts are fits, increments and forecasts. The second file is that of Leonte, Huser and Veraart's repository.
 """
 
 import sys
+import time
+import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import pyplot
+from doc_tables import publish
 from scipy import stats
+from statsmodels.tsa.arima.model import ARIMA
 
-from sktre import Prior
-from sktre.diagnostics import check, predictive_check
-from sktre.plots import SeriesDisplay
+from sktre.diagnostics import posterior_predictive
+from sktre.diagnostics.series import sample_autocorrelation
+from sktre.trawl import fit_trawl, forecast
 
 sys.path.append(str(Path(__file__).parent.parent / "docs" / "examples"))
-from energy_demand import PUBLISHED_PRIOR, fit_model, read_demand, residuals_of
+from demand_file import read_demand
+from energy_demand import published_analysis, residuals_of
 
-WIDE_PRIOR = Prior(
-    {
-        "gamma": stats.loguniform(3, 40),
-        "eta": stats.loguniform(2, 200),
-        "mu": stats.uniform(-1, 2),
-        "sigma": stats.uniform(0.5, 1),
-        "beta": stats.uniform(-5, 10),
-    }
-)
-MODELS = {
-    "published prior": (PUBLISHED_PRIOR, False),
-    "wide prior": (WIDE_PRIOR, False),
-    "with increments": (PUBLISHED_PRIOR, True),
-}
-STATISTICS = {
-    "rho(1)": lambda x: np.corrcoef(x[1:], x[:-1])[0, 1],
-    "rho(7)": lambda x: np.corrcoef(x[7:], x[:-7])[0, 1],
-    "kurtosis of steps": lambda x: stats.kurtosis(np.diff(x)),
-}
+LAGS = 14
+DAYS = 7
+ORIGIN_EVERY = 3  # days
+PATHS = 1000
+LEVELS = (np.arange(PATHS) + 0.5) / PATHS
 
 
-def interval(low: float, middle: float, high: float, digits: str) -> str:
-    return f"{middle:{digits}} [{low:{digits}}, {high:{digits}}]"
+def fitted(residuals: pd.DataFrame, **options: Any) -> Any:
+    started = time.perf_counter()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = fit_trawl(residuals, n_jobs=-1, random_state=0, **options)
+    print(f"Fitted in {time.perf_counter() - started:.0f} s.", *(each.message for each in caught), sep="\n")
+    return model
 
 
-def main(demand: str, published_fits: str, folder: str = "output") -> None:
-    residuals, published = residuals_of(read_demand(demand)), pd.read_csv(published_fits, index_col="Dataset")
-    standard = (residuals - residuals.mean()) / residuals.std()
-    intervals = {
-        "published": np.array(
-            [published.loc[residuals.columns, [f"{c}_CI_lower", c, f"{c}_CI_upper"]] for c in ("Sigma", "Lag1_ACF")]
-        )
-    }
-    for label, (prior, increments) in MODELS.items():
-        model = fit_model(prior, len(residuals), 30_000, increments)
-        draws = model.sample_batch(standard.T.to_numpy(), 10_000, random_state=0)
-        rho = model["simulate"].autocorrelation(draws.reshape(-1, 5), 1).reshape(len(draws), -1)
-        sigma = draws[..., 3] * residuals.std().to_numpy()[:, None]
-        intervals[label] = np.moveaxis(np.quantile([sigma, rho], [0.025, 0.5, 0.975], axis=-1), 0, -1)
-        low, high, theirs = intervals[label][..., 0], intervals[label][..., 2], intervals["published"][..., 1]
-        print(
-            f"\n{label}: regions that hold both published values:",
-            ((low <= theirs) & (theirs <= high)).all(axis=0).sum(),
-        )
-        theta = prior.sample(1000, random_state=1)
-        x = model["simulate"].simulate(theta, random_state=1)
-        for region, series in standard.items():
-            report = check(model, theta, x, series, n_samples=100)
-            print(region, [(f.name, f.status) for f in report.findings if f.advice], report.unusual_features[:3])
-            if label == "wide prior":
-                print(predictive_check(model, series, statistics=STATISTICS).round(3).to_string())
-        if label == "wide prior":
-            SeriesDisplay.from_estimator(model, standard["NYIS"]).figure_.savefig(
-                Path(folder) / "energy_nyis.png", dpi=80
-            )
+def worst_lag(series: pd.Series, replicas: np.ndarray) -> str:
+    """The largest standard score of the sample autocorrelation, and what 99% of the replicas stay within."""
+    rho = sample_autocorrelation(np.vstack([replicas, series]), LAGS)[:, 1:]
+    scores = np.abs(rho - rho[:-1].mean(axis=0)) / rho[:-1].std(axis=0)
+    band = np.quantile(scores[:-1].max(axis=1), 0.99)
+    return f"{scores[-1].max():.1f} at lag {scores[-1].argmax() + 1}: {'in' if scores[-1].max() < band else 'out'}"
 
-    for k, digits in enumerate((".1f", ".3f")):
-        print("\n| region |", " | ".join(intervals), "|")
-        for i, region in enumerate(residuals):
-            print(f"| {region} |", " | ".join(interval(*values[k, i], digits) for values in intervals.values()), "|")
-    figure, ax = pyplot.subplots(figsize=(9, 3.6), layout="constrained")
-    for offset, marker, (label, (_, rho)) in zip((-0.24, -0.08, 0.08, 0.24), "sod^", intervals.items(), strict=True):
-        ax.errorbar(np.arange(len(rho)) + offset, rho[:, 1], np.abs(rho[:, ::2].T - rho[:, 1]), fmt=marker, label=label)
-    ax.plot(standard.apply(pd.Series.autocorr).to_numpy(), "k_", markersize=40, label="sample")
-    ax.axhline(0.820, color="0.5", linestyle=":", label="published prior's floor")
-    ax.set(xticks=range(residuals.shape[1]), xticklabels=residuals.columns, ylabel="ρ(1), with 95% interval")
-    figure.legend(loc="outside right upper", markerscale=0.5)
-    figure.savefig(Path(folder) / "energy_rho.png", dpi=80)
+
+def interval(low: float, middle: float, high: float, digits: int) -> str:
+    return f"{middle:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]"
+
+
+def fits(residuals: pd.DataFrame, published: pd.DataFrame) -> None:
+    model = fitted(residuals)
+    ours = model.describe(residuals, 0.95)[["2.5%", "median", "97.5%"]]
+    as_published = published_analysis(residuals, 30_000)
+    tables: dict[str, dict[str, Any]] = {"sd": {}, "rho(1)": {}}
+    for region, series in residuals.items():
+        for name, theirs, rerun, digits in ("sd", "Sigma", "sigma", 1), ("rho(1)", "Lag1_ACF", "rho(1)", 2):
+            tables[name][region] = {
+                "published": interval(
+                    *published.loc[region, [f"{theirs}_CI_lower", theirs, f"{theirs}_CI_upper"]], digits
+                ),
+                "their model, by sktre": interval(*as_published.loc[region, rerun], digits),
+                "`fit_trawl`": interval(*ours.loc[region, name], digits),
+            }
+        tables["rho(1)"][region] |= {
+            "window": f"{ours.loc[(region, 'window'), 'median']:.1f}",
+            "worst score": worst_lag(series, posterior_predictive(model, series, n_samples=2000, random_state=0)),
+        }
+    for name, table in tables.items():
+        publish(f"energy {name}", pd.DataFrame(table).T.rename_axis("region"))
+
+
+def increments(residuals: pd.DataFrame, published: pd.DataFrame) -> None:
+    model = fitted(residuals, increments=True)
+    rows = {}
+    for region, series in residuals.items():
+        with warnings.catch_warnings(action="ignore"):
+            replicas = posterior_predictive(model, series, n_samples=500, random_state=0)
+            sd = model.describe(series).loc["sd", "median"]
+        low, high = np.quantile(stats.kurtosis(np.diff(replicas), axis=1), [0.05, 0.95])
+        rows[region] = {"sd": sd, "steps' kurtosis": stats.kurtosis(np.diff(series)), "5%": low, "95%": high}
+    print(pd.DataFrame(rows).T.to_markdown(floatfmt=".1f"), flush=True)
+
+
+def scores(paths: np.ndarray, truth: np.ndarray, unit: float) -> np.ndarray:
+    """By day ahead: the CRPS in `unit`, and whether the 90% interval holds the truth."""
+    quantiles = np.sort(paths, axis=0)
+    crps = 2 * np.mean(((truth < quantiles) - LEVELS[:, None]) * (quantiles - truth), axis=0)
+    low, high = np.quantile(paths, [0.05, 0.95], axis=0)
+    return np.array([crps / unit, (low <= truth) & (truth <= high)])
+
+
+def from_last_value(past: np.ndarray, last: float) -> np.ndarray:
+    """Each day's regression on the last value alone, with the quantiles of its own past errors."""
+    days = []
+    for ahead in range(1, DAYS + 1):
+        line = np.polynomial.Polynomial.fit(past[:-ahead], past[ahead:], 1)
+        days.append(line(last) + np.quantile(past[ahead:] - line(past[:-ahead]), LEVELS))
+    return np.transpose(days)
+
+
+def forecasts(residuals: pd.DataFrame, published: pd.DataFrame) -> None:
+    """Every model is fitted on the first four fifths, and then sees all that comes before each origin."""
+    n_past = len(residuals) * 4 // 5
+    model = fitted(residuals[:n_past])
+    results: dict[str, list[np.ndarray]] = {"`forecast`": [], "last value": [], "ARMA": []}
+    seconds = []
+    warnings.simplefilter("ignore")
+    for region, series in residuals.items():
+        values = series.to_numpy()
+        past = values[:n_past]
+        own = model.for_series(series[:n_past])
+        arma = min((ARIMA(past, order=(p, 0, q)).fit() for p in (1, 2, 3) for q in (0, 1, 2)), key=lambda fit: fit.aic)
+        for origin in range(n_past, len(values) - DAYS + 1, ORIGIN_EVERY):
+            started = time.perf_counter()
+            paths = forecast(own, values[:origin], DAYS, PATHS, random_state=origin)
+            seconds.append(time.perf_counter() - started)
+            normal = arma.apply(values[:origin]).get_forecast(DAYS)
+            rivals = [
+                from_last_value(past, values[origin - 1]),
+                stats.norm.ppf(LEVELS[:, None], normal.predicted_mean, normal.se_mean),
+            ]
+            for kept, each in zip(results.values(), [paths, *rivals], strict=True):
+                kept.append(scores(each, values[origin : origin + DAYS], past.std()))
+        print(region, {name: np.mean(kept, axis=(0, 2)).round(3) for name, kept in results.items()}, flush=True)
+    crps, covered = np.moveaxis([np.mean(kept, axis=0) for kept in results.values()], 1, 0)
+    table = pd.DataFrame(crps, list(results), [f"day {day}" for day in range(1, DAYS + 1)])
+    table = table.assign(all=crps.mean(axis=1), covered=covered.mean(axis=1))
+    publish("energy forecasts", table.map("{:.3f}".format))
+    print(f"{len(seconds):,} forecasts: median {np.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    demand, published_fits, *parts = sys.argv[1:]
+    data = residuals_of(read_demand(demand)), pd.read_csv(published_fits, index_col="Dataset")
+    for part in parts or ("fits", "increments", "forecasts"):
+        {"fits": fits, "increments": increments, "forecasts": forecasts}[part](*data)

@@ -1,7 +1,7 @@
 """Milliseconds for every public call, on a small and a large input: `python benchmarks/every_method.py [PART ...]`.
 
-The parts are imports, estimators, diagnostics, simulators and densities. The model is a damped oscillation seen in
-noise, which no default was tuned to.
+The parts are imports, estimators, posteriors, diagnostics, simulators, trawls and densities. The model is a damped
+oscillation seen in noise, which no default was tuned to.
 """
 
 import subprocess
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from doc_tables import figure, publish
 from scipy import stats
 from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
@@ -21,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 import sktre
 from sktre import diagnostics
 from sktre.summaries import SeriesSummary
-from sktre.trawl import TrawlSimulator
+from sktre.trawl import TrawlSimulator, compare_trawls, fit_trawl, forecast, impute
 from sktre.trawl.autocorrelations import AUTOCORRELATIONS
 from sktre.trawl.marginals import MARGINALS
 
@@ -29,6 +30,13 @@ Timings = Iterator[tuple[str, str, Callable[[], Any]]]  # the row, the column an
 
 PRIOR = sktre.Prior({"height": stats.gamma(6, scale=0.3), "damping": stats.uniform(0.1, 1), "pace": stats.norm(2, 0.3)})
 TIMES = np.linspace(0, 3, 6)
+IN_THE_MANUAL = [
+    "`fit`, 10,000 simulations",
+    "`sample`, 10,000 draws",
+    "`describe`",
+    "`predict`, 100 × x",
+    "`log_prob`, 1,000 × (θ, x)",
+]
 
 
 def oscillation(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -49,6 +57,7 @@ def models() -> dict[str, Any]:
         "Chebyshev": sktre.ChebyshevPosteriorSampler(sktre.CalibratedRatio(telescope)),
         "free head": clone(telescope).set_params(head="free"),
         "single": sktre.RatioEstimator(PRIOR, random_state=0),
+        "likelihood": sktre.LikelihoodEstimator(PRIOR, random_state=0),
         "Gibbs": sktre.GibbsNormalSampler(mu_precision=1, tau_shape=2, tau_scale=1),
     }
     steps = [("simulate", sktre.Simulator(oscillation, random_state=0)), ("scale", StandardScaler())]
@@ -93,6 +102,47 @@ def estimators() -> Timings:
         for method in "log_prob", "log_ratio", "class_probability", "score":
             for n in 1, 1000:
                 yield f"`{method}`, {n:,} × (θ, x)", name, partial(getattr(model, method), theta[:n], x[:n])
+
+
+def posteriors() -> Timings:
+    """Calls for one data set, of the model with a learned likelihood."""
+    model = models()["likelihood"].fit(*pairs(10_000, seed=0))
+    rng = np.random.default_rng(0)
+    population = sktre.Population({"mu": stats.norm(2, 0.2)}, lambda h: {"pace": stats.norm(h["mu"], 0.1)})
+    rivals = {"free": (oscillation, PRIOR), "slow": (lambda theta, rng: oscillation(theta * [1, 1, 0.9], rng), PRIOR)}
+    for column, scale in ("small", 1), ("ten times as large", 10):
+        theta, x = pairs(100 * scale, seed=1)
+        trials = oscillation(theta[:1].repeat(10 * scale, axis=0), rng)
+        groups = np.split(trials, 2 * scale)
+        calls = {
+            "`given(prior=)`, 1,000 draws": partial(model.given, x[0], prior={"pace": stats.norm(2, 0.2)}),
+            "`given(fixed=)`, 1,000 draws": partial(model.given, x[0], fixed={"pace": theta[0, 2]}),
+        }
+        for label, given in calls.items():
+            yield label, column, lambda given=given, n=1000 * scale: given().sample(n)
+        yield "`log_likelihood`, 100 pairs", column, partial(model.log_likelihood, theta, x)
+        yield "`given(trials=)`, 10 trials", column, lambda trials=trials: model.given(trials=trials).describe()
+        yield "`given(groups=)`, 2 groups", column, lambda g=groups: model.given(groups=g, prior=population).describe()
+        budget = {"n_simulations": 300 * scale, "random_state": 0}
+        yield "`infer`, 300 runs", column, partial(sktre.infer, oscillation, PRIOR, x[0], **budget)
+        yield "`compare`, 2 × 300 runs", column, partial(sktre.compare, rivals, x[0], **budget)
+
+
+def trawls() -> Timings:
+    for length in 300, 3000:
+        (series,) = TrawlSimulator("exponential", "gamma", length).simulate([[0.3, 3, 2]], random_state=0)
+        series[[50, 51, 200]] = np.nan
+        column = f"{length:,} values"
+        fitted = []
+        fit = partial(fit_trawl, series, acf="exponential", n_simulations=5000, random_state=0)
+        yield "`fit_trawl`, 5,000 series", column, lambda fit=fit, fitted=fitted: fitted.append(fit())
+        model = fitted[0]
+        yield "`describe`", column, partial(model.describe, series)
+        yield "`forecast`, 14 steps", column, partial(forecast, model, series, 14)
+        yield "`impute`", column, partial(impute, model, series)
+        yield "`check`", column, partial(diagnostics.check, model, x_obs=series)
+        work = partial(compare_trawls, series, ["exponential", "gamma"], "gamma", n_simulations=2000)
+        yield "`compare_trawls`, 2 × 2,000 series", column, work
 
 
 def checks() -> Timings:
@@ -150,14 +200,17 @@ def milliseconds(work: Callable[[], Any]) -> float:
 
 
 def main(*names: str) -> None:
-    parts = {"imports": imports, "estimators": estimators, "diagnostics": checks}
-    parts |= {"simulators": simulators, "densities": densities}
-    warnings.filterwarnings("ignore", "Pooling")
+    parts = {"imports": imports, "estimators": estimators, "posteriors": posteriors, "diagnostics": checks}
+    parts |= {"simulators": simulators, "trawls": trawls, "densities": densities}
+    warnings.simplefilter("ignore")
     for name in names or parts:
         table: dict[str, dict[str, str]] = {}
         for row, column, work in parts[name]():
-            table.setdefault(row, {})[column] = f"{float(f'{milliseconds(work):.2g}'):,g}"
-        print(pd.DataFrame.from_dict(table, orient="index").fillna("").to_markdown(disable_numparse=True), flush=True)
+            table.setdefault(row, {})[column] = figure(milliseconds(work))
+        cells = pd.DataFrame.from_dict(table, orient="index").fillna("")
+        publish(name, cells, is_whole=False)
+        if name == "estimators":
+            publish("every_method", cells.loc[IN_THE_MANUAL].drop(columns=["Gibbs", "Pipeline"]))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Inputs that trip inference tools, each with its right answer: `python benchmarks/hard_cases.py [word]`.
 
-It prints each case's Wasserstein-1 error in posterior sds, for the worst parameter. The tests run the same cases.
+It prints each case's distance from the exact posterior in its sds, for the worst parameter. The tests run these cases.
 """
 
 import sys

@@ -6,6 +6,7 @@ Seconds are the processor's, less the simulator's.
 import argparse
 import contextlib
 import io
+import itertools
 import time
 import warnings
 from collections.abc import Callable
@@ -15,7 +16,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from doc_tables import publish
 from known_posteriors import Array, distance
+from published import beside_the_best, forest_c2st
 from real_data import JOBS, LEVELS
 from standard_tasks import Task, load_tasks, observation
 
@@ -44,17 +47,15 @@ def timed(simulate: Callable, prior: Any, x_obs: Array, n_simulations: int, seed
 def standard(options: argparse.Namespace) -> None:
     rows = []
     tasks = load_tasks(options.source)
-    for name in options.names or tasks:
-        for number in options.observations:
-            x_obs, reference = observation(options.source, tasks[name], number)
-            posterior, seconds = timed(
-                tasks[name].simulate, tasks[name].prior, x_obs, options.simulations, options.seed
-            )
-            score = c2st(reference, posterior.sample(N_DRAWS, 0), n_folds=1)
-            rows.append({"task": name, "c2st": score, "seconds": seconds, "passed": posterior.check().passed})
-            print(name, number, f"{score:.3f}", f"{seconds:.1f} s", posterior.check().verdict, flush=True)
-    table = pd.DataFrame(rows).groupby("task", sort=False).mean()
-    print(pd.concat([table, table.mean().to_frame("mean").T]).round(3).to_string())
+    n = options.simulations
+    for name, number in itertools.product(options.names or tasks, options.observations):
+        x_obs, reference = observation(options.source, tasks[name], number)
+        posterior, seconds = timed(tasks[name].simulate, tasks[name].prior, x_obs, n, options.seed)
+        draws = posterior.sample(N_DRAWS, 0)
+        scores = {"c2st": c2st(reference, draws, n_folds=1), "forest": forest_c2st(reference, draws)}
+        rows.append({"task": name, "simulations": n, "seconds": seconds, **scores})
+        print(*rows[-1].values(), posterior.check().verdict, flush=True)
+    publish("infer", beside_the_best(pd.DataFrame(rows), "any"), is_whole=n == 1000 and len(rows) == 3 * len(tasks))
 
 
 def real(options: argparse.Namespace) -> None:
@@ -94,12 +95,13 @@ def snpe(task: Task, x_obs: Array, n_simulations: int) -> tuple[Array, float]:
 
 def beside_sbi(options: argparse.Namespace) -> None:
     tasks = load_tasks(options.source)
+    n = options.simulations
     for name in options.names or ["two_moons", "bernoulli_glm"]:
         task = tasks[name]
         x_obs, reference = observation(options.source, task, options.observations[0])
-        posterior, seconds = timed(task.simulate, Prior(task.prior), x_obs, options.simulations, options.seed)
+        posterior, seconds = timed(task.simulate, Prior(task.prior), x_obs, n, options.seed)
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            results = {"infer": (posterior.sample(N_DRAWS, 0), seconds), "SNPE": snpe(task, x_obs, options.simulations)}
+            results = {"infer": (posterior.sample(N_DRAWS, 0), seconds), "SNPE": snpe(task, x_obs, n)}
         for method, (draws, seconds) in results.items():
             print(f"{name}, {method}: C2ST {c2st(reference, draws, n_folds=1):.3f} in {seconds:.1f} s", flush=True)
 

@@ -7,6 +7,8 @@ from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from doc_tables import publish
 from known_posteriors import ORDINARY, Array, distance, levels_of
 from memory import peak_gigabytes
 from raw_data import RAW, UNSEEN_RAW
@@ -15,11 +17,12 @@ from sktre import LikelihoodEstimator, TelescopingRatioEstimator
 from sktre.diagnostics import coverage
 
 MODELS = RAW | {"dose response": ORDINARY["dose response"]} | UNSEEN_RAW
+KINDS = {"likelihood": LikelihoodEstimator, "telescope": TelescopingRatioEstimator}
 N_OBSERVATIONS = 24
 N_DRAWS = 10_000
 
 
-def measure(name: str, kind: Any, observations: Array, exact: list[Array]) -> str:
+def measure(name: str, kind: Any, observations: Array, exact: list[Array]) -> dict[str, str]:
     model = MODELS[name]
     pairs = model.pairs(5000 if name == "field" else 10_000, seed=0)
     started = time.process_time()
@@ -32,11 +35,14 @@ def measure(name: str, kind: Any, observations: Array, exact: list[Array]) -> st
         estimator.sample(x, 1000, random_state=0)
     milliseconds = 1000 * (time.process_time() - started) / len(observations)
     errors = list(map(distance, estimator.sample_batch(observations, N_DRAWS, random_state=0), exact))
-    w1 = coverage(estimator, *model.pairs(200, seed=2), n_samples=200, random_state=0).w1
-    theta, x = model.pairs(1000, seed=3)
-    nats = estimator.score(theta, x) - model.prior.log_prob(theta).mean()
-    accuracy = f"{np.mean(errors):.3f} ({max(errors):.2f}) | {w1:.3f} | {nats:.2f}"
-    return f"| {name} | `{kind.__name__}` | {accuracy} | {fit_seconds:.0f} | {memory:.1f} | {milliseconds:.0f} |"
+    covered = coverage(estimator, *model.pairs(200, seed=2), n_samples=200, random_state=0)
+    return {
+        "distance": f"{np.mean(errors):.3f} ({max(errors):.2f})",
+        "coverage error": f"{covered.w1:.3f}",
+        "fit, s": f"{fit_seconds:.0f}",
+        "GB": f"{memory:.1f}",
+        "1,000 draws, ms": f"{milliseconds:.0f}",
+    }
 
 
 def exact_quantiles(name: str, observations: Array) -> list[Array]:
@@ -50,12 +56,14 @@ def in_new_process(function: Any, *arguments: Any) -> Any:
 
 
 def main(*names: str) -> None:
-    print("| model | estimator | error | coverage W1 | nats | fit, s | GB | 1,000 draws, ms |")
+    rows = {}
     for name in names or MODELS:
         observations = MODELS[name].pairs(N_OBSERVATIONS, seed=4)[1]
         exact = in_new_process(exact_quantiles, name, observations)
-        for kind in LikelihoodEstimator, TelescopingRatioEstimator:
-            print(in_new_process(measure, name, kind, observations, exact), flush=True)
+        for label, kind in KINDS.items():
+            rows[name, label] = in_new_process(measure, name, kind, observations, exact)
+            print(name, label, rows[name, label], file=sys.stderr)
+    publish("raw_accuracy", pd.DataFrame(rows).T.rename_axis(["model", "estimator"]), is_whole=not names)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""How time and memory grow: `python benchmarks/scale.py [memory | disk | gpu]`.
+"""How time and memory grow: `python benchmarks/scale.py [memory | cores | disk | gpu]`.
 
 memory   tenfold steps in simulations, observations, draws and the length of a series
+cores    the same work on one core and on two
 disk     a fit on a 4 GB file, by a process that may allocate 1.5 GB (Linux only)
 gpu      the same work on the CPU and on a GPU
 """
@@ -8,16 +9,20 @@ gpu      the same work on the CPU and on a GPU
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from doc_tables import figure, publish
 from every_method import PRIOR, oscillation, pairs
 from memory import peak_gigabytes
 
 from sktre import CalibratedRatio, TelescopingRatioEstimator
+from sktre.diagnostics import coverage
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
@@ -37,19 +42,57 @@ def information(model: Any, theta: np.ndarray, x: np.ndarray) -> str:
     return f"{model.score(theta, x) - PRIOR.log_prob(theta).mean():.3f} nats"
 
 
+def in_turns(*rivals: Callable[[], Any]) -> np.ndarray:
+    """Each one's least time, over as many turns as start within eight seconds."""
+    turns: list[list[float]] = []
+    while np.sum(turns) < 8:
+        turns.append([timeit.timeit(work, number=1) for work in rivals])
+    return np.min(turns, axis=0)
+
+
 def in_memory() -> None:
-    model, (theta, x) = TelescopingRatioEstimator(PRIOR, random_state=0), pairs(100_000, seed=1)
-    model.fit(*pairs(100, seed=0))  # imports torch
-    for n in 10_000, 100_000, 1_000_000:
-        report(f"`fit`, {n:,} simulations", partial(model.fit, *pairs(n, seed=0)))
-        print(information(model, theta, x))
-    for n in 10_000, 100_000:
-        report(f"`predict`, {n:,} observations", partial(model.predict, x[:n]))
-    for n in 100_000, 1_000_000:
-        report(f"`sample`, {n:,} draws", partial(model.sample, x[0], n))
-    for n in 100_000, 1_000_000:
-        series = report(f"a trawl series of {n:,}", partial(TrawlSimulator(length=n).simulate, [[15, 15, 0, 1, 2]]))
-        report("its summary", partial(SeriesSummary(increments=True).transform, series))
+    model = TelescopingRatioEstimator(PRIOR, random_state=0).fit(*pairs(10_000, seed=0))
+    x = pairs(100_000, seed=1)[1]
+    series = np.random.default_rng(0).normal(size=(1, 10**6))
+
+    def trawl(acf: str, marginal: str, theta: list[float]) -> Callable[[int], Any]:
+        return lambda n: TrawlSimulator(acf, marginal, n).simulate([theta])
+
+    jobs = {
+        "`predict`, by observations": (10_000, lambda n: model.predict(x[:n])),
+        "`sample`, by draws": (100_000, partial(model.sample, x[0])),
+        "the study's trawl, by length": (100_000, trawl("sup_ig", "nig", [15, 15, 0, 1, 2])),
+        "a trawl with long memory": (100_000, trawl("gamma", "gamma", [5, 0.7, 2, 1])),
+        "`SeriesSummary`": (100_000, lambda n: SeriesSummary(increments=True).transform(series[:, :n])),
+        "`fit`, by simulations": (100_000, lambda n: model.fit(*pairs(n, seed=0))),
+    }
+    rows = {}
+    for label, (n, work) in jobs.items():
+        small, large = in_turns(partial(work, n), partial(work, 10 * n))
+        rows[label] = [f"{n:,}", figure(small), figure(large), f"{peak_gigabytes():.2f}"]
+    publish("growth", pd.DataFrame(rows, ["size", "seconds", "at ten times the size", "GB"]).T)
+
+
+def on_two_cores() -> None:
+    model = TelescopingRatioEstimator(PRIOR, random_state=0).fit(*pairs(10_000, seed=0))
+    theta, x = pairs(30_000, seed=1)
+    jobs = {
+        "`sample_batch`, 3,000 × 1,000 draws": lambda: model.sample_batch(x[:3000]),
+        "`predict`, 30,000 rows": lambda: model.predict(x),
+        "`coverage`, 1,000 pairs": lambda: coverage(model, theta[:1000], x[:1000]),
+        "`CalibratedRatio(cv=3).fit`": lambda: CalibratedRatio(model, cv=3).fit(theta[:5000], x[:5000]),
+    }
+
+    def with_jobs(n_jobs: int, work: Callable[[], Any]) -> None:
+        model.set_params(n_jobs=n_jobs)
+        work()
+
+    rows = {}
+    for label, work in jobs.items():
+        with_jobs(2, work)  # starts the workers, and has them import what they need
+        one, two = in_turns(partial(with_jobs, 1, work), partial(with_jobs, 2, work))
+        rows[label] = [figure(one), figure(two), f"{one / two:.2f}×"]
+    publish("cores", pd.DataFrame(rows, ["one core, s", "two, s", "gain"]).T)
 
 
 def on_disk() -> None:
@@ -85,4 +128,4 @@ def on_gpu() -> None:
 
 
 if __name__ == "__main__":
-    {"memory": in_memory, "disk": on_disk, "gpu": on_gpu}[(*sys.argv, "memory")[1]]()
+    {"memory": in_memory, "cores": on_two_cores, "disk": on_disk, "gpu": on_gpu}[(*sys.argv, "memory")[1]]()

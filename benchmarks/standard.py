@@ -14,18 +14,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from doc_tables import publish
+from published import beside_the_best, forest_c2st
 from standard_tasks import Task, load_tasks, observation
 
 from sktre import Prior, RatioEstimator, TelescopingRatioEstimator, UnusualObservationWarning
-from sktre.diagnostics import c2st, coverage
+from sktre.diagnostics import c2st
 
 ESTIMATORS = {
     "telescope": TelescopingRatioEstimator,
     "free": partial(TelescopingRatioEstimator, head="free"),
     "single": RatioEstimator,
 }
-COLUMNS = ["estimator", "simulations", "task", "observation", "folds", "c2st", "fit_seconds", "w1"]
+COLUMNS = ["estimator", "simulations", "task", "observation", "folds", "c2st", "forest", "seconds"]
 N_DRAWS = 10_000
+FOREST_OBSERVATIONS = (4, 5)
 
 
 def fitted(estimator: str, task: Task, n_simulations: int) -> tuple[Any, float]:
@@ -49,24 +52,23 @@ def score(options: argparse.Namespace, estimator: str, n_simulations: int, name:
     if not (keys := [key for key in keys if key not in done]):
         return
     model, seconds = fitted(estimator, task, n_simulations)
-    w1 = np.nan
-    if estimator == "telescope":
-        w1 = coverage(model, *task.pairs(2000, seed=1), n_samples=128, random_state=0).w1
     for key in keys:
         x_obs, reference = observation(options.wheel, task, key[3])
-        accuracy = c2st(reference, model.sample(x_obs, N_DRAWS, random_state=0), n_folds=options.folds)
+        draws = model.sample(x_obs, N_DRAWS, random_state=0)
+        accuracy = c2st(reference, draws, n_folds=options.folds)
+        by_forest = forest_c2st(reference, draws) if key[3] in FOREST_OBSERVATIONS else np.nan
         with options.results.open("a", encoding="utf-8") as file:
-            print(*key, f"{accuracy:.4f}", f"{seconds:.2f}", f"{w1:.4f}", sep=",", file=file)
+            print(*key, f"{accuracy:.4f}", f"{by_forest:.4f}", f"{seconds:.2f}", sep=",", file=file)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wheel", type=Path, help="from `pip download --no-deps sbibm==1.1.0`")
-    parser.add_argument("--estimators", nargs="+", choices=list(ESTIMATORS), default=list(ESTIMATORS))
+    parser.add_argument("--estimators", nargs="+", choices=list(ESTIMATORS), default=["telescope"])
     parser.add_argument("--simulations", nargs="+", type=int, default=[1000, 10_000])
     parser.add_argument("--tasks", nargs="+", help="by default all ten")
-    parser.add_argument("--observations", type=int, default=10, help="use the first so many")
-    parser.add_argument("--folds", type=int, default=5, help="of the five, for each observation")
+    parser.add_argument("--observations", type=int, default=5, help="use the first so many of the ten")
+    parser.add_argument("--folds", type=int, default=1, help="of the five, for each observation")
     parser.add_argument("--results", type=Path, default=Path("output/standard.csv"))
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
@@ -82,9 +84,11 @@ def main() -> None:
         else:
             score(options, estimator, n, name, tasks[name])
     if not options.quick:
-        results = read_results(options.results).query(f"folds == {options.folds}")
-        table = results.pivot_table("c2st", "task", ["simulations", "estimator"], sort=False)
-        print(pd.concat([table, table.mean(skipna=False).to_frame("mean").T]).round(3).to_string())
+        results = read_results(options.results)
+        results = results.query(f"folds == {options.folds} and observation <= {options.observations}")
+        for estimator, own in results.groupby("estimator"):
+            is_whole = estimator == "telescope" and len(own) == 2 * len(tasks) * options.observations >= 100
+            publish("standard", beside_the_best(own, "amortised"), is_whole)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from doc_tables import figure, publish
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score
@@ -17,22 +19,13 @@ from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
 
 N = 2000
-FAMILIES = {
-    "gaussian": [0, 1],
-    "poisson": [20],
-    "negative_binomial": [3, 0.3],
-    "gamma": [2, 1],
-    "inverse_gaussian": [1, 2],
-    "variance_gamma": [0, 1, 0.5, 0.3],
-    "nig": [0, 1, 2],
-    "scale_free_nig": [0, 1, 0.5, 0.3],
-}
+MILLISECONDS: dict[str, str] = {}
 
 
 def timed(label: str, function: Callable[[Any], Any], rows: Any) -> Any:
     started = time.process_time()
     result = function(rows)
-    print(f"{label}: {1e3 * (time.process_time() - started) / len(rows):.2f} ms a series")
+    MILLISECONDS[label] = figure(1e3 * (time.process_time() - started) / len(rows))
     return result
 
 
@@ -59,23 +52,17 @@ def time_ambit(theta: np.ndarray) -> None:
                 jump_part_params=law.args,
             ).simulate(method="slice")
 
-    timed("ambit-stochastics", simulate, theta)
-
-
-def time_families() -> None:
-    for marginal, values in FAMILIES.items():
-        simulator = TrawlSimulator("gamma", marginal, 10**6)
-        timed(f"a million steps with long memory, {marginal}", simulator.simulate, [[5, 0.7, *values]])
+    timed("ambit-stochastics, with the trawl cut at lag 150", simulate, theta)
 
 
 def main() -> None:
     theta, features = PRIOR.sample(N, random_state=0), []
     for seed, method in enumerate(("jumps", "slices")):
         series = timed(method, TrawlSimulator(length=1500, method=method, random_state=seed).transform, theta)
-        features.append(np.hstack([theta, timed("  summaries", SeriesSummary(increments=True).transform, series)]))
+        features.append(np.hstack([theta, timed("its summaries", SeriesSummary(increments=True).transform, series)]))
     if importlib.util.find_spec("ambit_stochastics"):
         time_ambit(theta[:30])
-    time_families()
+    publish("trawl_simulation", pd.Series(MILLISECONDS).to_frame("ms a series"))
     labels, pairs = np.repeat([0, 1], N), np.tile(np.arange(N), 2)
     for name, classifier in (
         ("Logistic regression", make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))),

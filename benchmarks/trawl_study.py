@@ -2,17 +2,19 @@
 
 Every learned row is trained at length 1,500 on `SeriesSummary(increments=True)`, calibrated again at the other
 lengths, and scored on exact-slice series. Point estimates are posterior medians. The test series are cached in output/.
+The rows are ours, which is the default, published, ratio, range and moments.
 """
 
+import copy
 import sys
 import time
-import timeit
 from typing import Any
 
 import joblib
 import moment_matching
 import numpy as np
-from memory import peak_gigabytes
+import pandas as pd
+from doc_tables import publish
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
 
@@ -41,6 +43,15 @@ ROWS = {
     "published": ChebyshevPosteriorSampler(CalibratedRatio(AS_PUBLISHED, method="beta")),
     "ratio": CalibratedRatio(RatioEstimator(PRIOR, random_state=0), method="beta"),
 }
+COLUMNS = ["ACF", "μ", "σ", "β", "S", "coverage error"]
+PAPER = {
+    (1500, "the paper's TRE"): ["1.075", "0.082", "0.078", "0.558", "6.949", "0.006"],
+    (1500, "the paper's NRE"): ["1.180", "0.087", "0.096", "0.593", "5.914", ""],
+    (1500, "the paper's NBE"): ["1.006", "0.087", "0.077", "0.458", "", ""],
+    (1500, "the paper's GMM"): ["3.118", "0.193", "0.225", "1.289", "", ""],
+    (1000, "the paper's TRE"): ["1.273", "0.097", "0.090", "0.637", "6.177", "0.015"],
+    (2000, "the paper's TRE"): ["0.937", "0.074", "0.070", "0.507", "7.441", "0.030"],
+}
 
 
 @MEMORY.cache
@@ -59,58 +70,58 @@ def with_error(values: np.ndarray) -> str:
     return f"{values.mean():.3f} ± {stats.sem(values):.3f}"
 
 
-def errors(estimates: np.ndarray, theta: np.ndarray) -> str:
+def errors(estimates: np.ndarray, theta: np.ndarray) -> list[str]:
     estimated, true = (TrawlSimulator().autocorrelation(rows, np.arange(1, 36)) for rows in (estimates, theta))
-    return " | ".join(map(with_error, [np.abs(estimated - true).sum(axis=1), *np.abs(estimates - theta).T[2:]]))
+    return [f"{each.mean():.3f}" for each in (np.abs(estimated - true).sum(axis=1), *np.abs(estimates - theta).T[2:])]
 
 
-def report(label: str, model: Pipeline, length: int) -> None:
+def report(label: str, model: Pipeline, length: int) -> dict[tuple[int, str], list[str]]:
     theta, series = exact_series()
     estimator, x = model["posterior"], SUMMARY.transform(series[:, :length])
+    is_answered = np.isfinite(estimator.log_prob(theta, x))
+    label += "" if is_answered.all() else f", {(~is_answered).sum()} refused"
+    theta, x = theta[is_answered], x[is_answered]
     # One set of draws serves the medians and the coverage. 64 of them add about 1% to the errors.
     draws = estimator.sample_batch(x, 200 if "ours" in label else 64, random_state=0)
-    density = estimator._posterior.relative_log_prob(np.concatenate([theta[:, None], draws], axis=1), x)
+    density = estimator.model_.posterior.relative_log_prob(np.concatenate([theta[:, None], draws], axis=1), x)
     above = (density[:, 1:] > density[:, :1]).sum(axis=1) + np.random.default_rng(0).random(len(x))
-    gain, w1 = estimator.log_prob(theta, x) - PRIOR.log_prob(theta), Coverage("joint", above / density.shape[1]).w1
-    print(
-        f"| {length} | {label} | {errors(np.median(draws, axis=1), theta)} | {with_error(gain)} | {w1:.3f} |",
-        flush=True,
-    )
+    gain = estimator.log_prob(theta, x) - PRIOR.log_prob(theta)
+    covered = Coverage("joint", above / density.shape[1])
+    return {(length, label): [*errors(np.median(draws, axis=1), theta), with_error(gain), f"{covered.w1:.3f}"]}
 
 
-def report_speed_and_intervals(model: Pipeline) -> None:
-    theta, series = exact_series()
-    lower, upper = np.moveaxis(model.predict_interval(series[:2000, :1500]), -1, 0)
-    print(
-        "coverage of 90% intervals on 2,000 series:", ((lower <= theta[:2000]) & (theta[:2000] <= upper)).mean(axis=0)
-    )
-    seconds = [timeit.timeit(lambda x=x: model.sample(x, 10_000), number=1) for x in series[:10, :1500]]
-    print(f"10,000 draws: median {np.median(seconds):.3f} s, slowest of ten {max(seconds):.3f} s")
-    print(f"peak memory of this process: {peak_gigabytes():.2f} GB", flush=True)
+def trained_on(network: Any, length: int, theta: np.ndarray) -> Pipeline:
+    """A warm start on four fifths of the new series, and the maps on the rest."""
+    most, rest = np.split(theta, [4 * len(theta) // 5])
+    warm = copy.deepcopy(network).set_params(warm_start=True)
+    pipeline(length, warm).fit(most)
+    return pipeline(length, CalibratedRatio(FrozenEstimator(warm))).fit(rest)
 
 
 def main(n_series: str = "250000", *rows: str) -> None:
-    theta, (test_theta, series) = PRIOR.sample(int(n_series), random_state=0), exact_series()
-    print("| length | row | ACF | μ | σ | β | S | W1 |")
-    for row in rows or ("moments", *ROWS, "range"):
+    theta = PRIOR.sample(int(n_series), random_state=0)
+    test_theta, series = exact_series()
+    table = {}
+    for row in rows or ["ours"]:
         if row == "moments":
             for length in LENGTHS:
-                print(
-                    f"| {length} | moments | {errors(moment_matching.estimate(series[:, :length]), test_theta)} | | |"
-                )
+                table[length, row] = [*errors(moment_matching.estimate(series[:, :length]), test_theta), "", ""]
             continue
         started = time.perf_counter()
         model = (pipeline((800, 2200), ROWS["ours"]) if row == "range" else pipeline(1500, ROWS[row])).fit(theta)
         print(f"{row}: simulated and fitted in {time.perf_counter() - started:.0f} s", flush=True)
-        if row == "ours":
-            report_speed_and_intervals(model)
         for length in LENGTHS:
             if row == "range" or length == 1500:
-                report("ours, one model" if row == "range" else row, model, length)
+                table |= report("ours, one model" if row == "range" else row, model, length)
                 continue
             calibrated = model["posterior"].estimator_ if row != "ratio" else model["posterior"]
             again = CalibratedRatio(FrozenEstimator(calibrated.estimator_), method=calibrated.method)
-            report(row, pipeline(length, again).fit(PRIOR.sample(N_RECALIBRATION, random_state=2)), length)
+            fresh = PRIOR.sample(N_RECALIBRATION, random_state=2)
+            table |= report(f"{row}, recalibrated", pipeline(length, again).fit(fresh), length)
+            if row == "ours":
+                table |= report("ours, trained on", trained_on(calibrated.estimator_, length, fresh), length)
+    cells = pd.DataFrame(table | PAPER, COLUMNS).T.rename_axis(["length", "row"]).loc[list(LENGTHS)]
+    publish("trawl_study", cells, is_whole=len(sys.argv) == 1)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 project = "sktre"
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 html_theme, html_title, html_show_copyright = "furo", "sktre", False
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 2
 default_role = "code"
 numpydoc_show_class_members = False

@@ -6,12 +6,19 @@ on a CPU a fitted model runs in NumPy, which has less overhead per call and need
 
 import re
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.special
 
 Tensor = Any  # a NumPy array or a torch tensor
+
+_NORMAL_REACH = 5.5  # sds, beyond which a tail is lost in float32
+
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it returns them to the system,
+# and a third of the time of a draw goes on getting their pages back.
+np.empty(30 * 2**20, np.uint8)
 
 
 def namespace(a: Tensor) -> Any:
@@ -48,6 +55,11 @@ def affine(weight: Tensor, h: Tensor, bias: Tensor) -> Tensor:
     return result
 
 
+def added(a: Tensor, b: Tensor) -> Tensor:
+    """a + b. A NumPy `a` is overwritten."""
+    return np.add(a, b, out=a) if isinstance(a, np.ndarray) else a + b
+
+
 def silu(h: Tensor) -> Tensor:
     """h · sigmoid(h). A NumPy argument is overwritten."""
     if not isinstance(h, np.ndarray):
@@ -64,6 +76,32 @@ def softplus(a: Tensor) -> Tensor:
     if not isinstance(a, np.ndarray):
         return sys.modules["torch"].nn.functional.softplus(a)
     return a.clip(min=0) + np.log(1 + np.exp(-np.abs(a).clip(max=40)))
+
+
+def ndtr(a: Tensor) -> Tensor:
+    """The normal CDF. In float32 NumPy it is within 5e-6, and several times as fast as SciPy's."""
+    if not isinstance(a, np.ndarray):
+        return sys.modules["torch"].special.erfc((-(0.5**0.5) * a).clip(-6, 6)) / 2
+    if a.dtype != np.float32:
+        return scipy.special.ndtr(a)
+    a = a.clip(-_NORMAL_REACH, _NORMAL_REACH)
+    square = a * a
+    highest, *others = _log_odds_coefficients()
+    log_odds = np.full_like(a, highest)
+    for coefficient in others:
+        log_odds *= square
+        log_odds += coefficient
+    log_odds *= a
+    odds = np.exp(log_odds, out=log_odds)
+    return odds / (1 + odds)
+
+
+@cache
+def _log_odds_coefficients() -> list[float]:
+    """Of the polynomial P, highest power first, with logit Φ(a) ≈ a P(a²)."""
+    a = _NORMAL_REACH * np.sin(np.linspace(0.01, np.pi / 2, 200))
+    log_odds = scipy.special.log_ndtr(a) - scipy.special.log_ndtr(-a)
+    return np.polyfit(a * a, log_odds / a, 7, w=a * np.minimum(np.exp(7 - a * a / 2), 1) ** 0.5).tolist()
 
 
 def logsumexp(a: Tensor) -> Tensor:

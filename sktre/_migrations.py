@@ -35,7 +35,7 @@ def _ratio_density(attributes: Plain) -> Plain:
 
 def _trained_estimator(attributes: Plain) -> Plain:
     """What it learned was spread over five attributes, and is now one model."""
-    attributes |= {"proposal": None, "parameters": None, "callbacks": None}
+    attributes |= {"proposal": None, "parameters": None, "callbacks": None, "n_jobs": None}
     if "factors_" not in attributes:
         return attributes
     transform = attributes.pop("space_")

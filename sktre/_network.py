@@ -6,7 +6,7 @@ trunk, and over (head, member) in the heads, so that training takes one matrix p
 
 import numpy as np
 
-from sktre._backend import Tensor, affine, namespace, silu
+from sktre._backend import Tensor, added, affine, namespace, silu
 from sktre.data.validation import Array
 
 Weights = dict[str, Tensor]
@@ -82,11 +82,12 @@ def head(weights: Weights, entry: Tensor, context: Tensor) -> Tensor:
     if context.shape[-1] == entry.shape[-1]:  # m = 1 takes a single product
         h = affine(weights["head_context"], context, entry)
     else:
-        h = weights["head_context"] @ context
-        h = (h.reshape(*entry.shape, -1) + entry[..., None]).reshape(h.shape)
+        h = (weights["head_context"] @ context).reshape(*entry.shape, -1)
+        h += entry[..., None]
+        h = h.reshape(*entry.shape[:2], -1)
     h = silu(h)
     for layer in range(HEAD_LAYERS):
-        h = h + silu(affine(weights[f"head_{layer}_square"], h, weights[f"head_{layer}_bias"]))
+        h = added(silu(affine(weights[f"head_{layer}_square"], h, weights[f"head_{layer}_bias"])), h)
     return affine(weights["head_output"], h, weights["head_output_bias"])
 
 

@@ -38,6 +38,9 @@ class Turns:
     @contextmanager
     def shared(self, setting: AbstractContextManager[None]) -> Iterator[None]:
         """The first thread in enters its `setting`, and the last one out exits that."""
+        if self.is_held():
+            yield
+            return
         try:
             with self._changed:
                 self._changed.wait_for(lambda: not self._holders or self._is_shared)

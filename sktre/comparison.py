@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 
 from sktre._progress import only_progress_bar
 from sktre._random import Seed, entropy, stream
-from sktre.data.messages import brief, warn
 from sktre.data.steps import is_stateless
 from sktre.data.validation import check_count
+from sktre.diagnostics.evidence import evidence_table
 from sktre.inference import finished_rounds, split_simulator
-from sktre.model import UnusualObservationWarning
 
 
 def compare(
@@ -73,15 +70,6 @@ def compare(
         raise ValueError("The data hold values that none of the models can give. Check their units and columns.")
 
     best = log_evidence.argmax()
-    columns = {
-        "probability": softmax(log_evidence),
-        "log_bayes_factor": log_evidence - log_evidence[best],
-        "error": np.hypot(error, error[best]) * (np.arange(len(error)) != best),
-    }
-    table = pd.DataFrame(columns, index=pd.Index(list(models), name="model", tupleize_cols=False))
-    if not fits.any():
-        message = "None of the models fits the data, so the best is only the least bad. See why with infer's check."
-        warn(message, UnusualObservationWarning)
-    if len(undecided := table.query("error > 1 and log_bayes_factor + 2 * error > -3")):
-        warn(f"The Bayes factors of {brief(list(undecided.index))} are rough. Simulate more.", ConvergenceWarning)
-    return table
+    error = np.hypot(error, error[best]) * (np.arange(len(error)) != best)
+    misfit = "None of the models fits the data, so the best is only the least bad. See why with infer's check."
+    return evidence_table(list(models), log_evidence, error, "" if fits.any() else misfit)

@@ -95,15 +95,20 @@ class SeriesEmbedding(_Pooled):
         return [nn.Linear(4 * self.n_channels, self.width) for _ in self._LAGS]
 
     def _pools(self, z: torch.Tensor, lengths: torch.Tensor) -> list[torch.Tensor]:
+        z = z.mT  # time runs along the last axis, as long operations are the quick ones
         pools = []
+        layer: Any
         for lag, layer in zip(self._LAGS, self.layers, strict=True):
-            # Neighbouring windows at a long lag say much the same, so most are skipped.
-            stride, padded = (lag + 1) // 2, nn.functional.pad(z, (0, 0, 0, max(0, 2 * lag + 1 - z.shape[1])))
-            first, middle, last = (padded[:, k * lag : padded.shape[1] - (2 - k) * lag : stride] for k in range(3))
+            stride = (lag + 1) // 2  # neighbouring windows at a long lag say much the same
+            padded = nn.functional.pad(z, (0, max(0, 2 * lag + 1 - z.shape[2])))
+            first, middle, last = (padded[..., k * lag : padded.shape[2] - (2 - k) * lag : stride] for k in range(3))
             change = middle - first
-            window = torch.cat([(first + middle) / 2, change, last - middle, (change.abs() + 0.01).log()], dim=-1)
-            h, count = layer(window), ((lengths - 2 * lag) / stride).ceil().clamp(min=0)
-            pools += [_mean(h.tanh(), count), (_mean(h.relu(), count) + 0.01).log()]
+            parts = [(first + middle) / 2, change, last - middle, (change.abs() + 0.01).log()]
+            windows = torch.cat([*parts, torch.ones_like(change[:, :1])], dim=1)
+            weights = torch.column_stack([layer.weight, layer.bias])
+            shares = _shares(((lengths - 2 * lag) / stride).ceil(), windows.shape[2])
+            tanh, relu = _mean_activations(weights, windows, shares)
+            pools += [tanh, (relu.clamp(min=0) + 0.01).log()]
         return pools
 
 
@@ -205,7 +210,37 @@ def _centroid(profile: torch.Tensor) -> torch.Tensor:
     return profile @ torch.linspace(-2, 2, profile.shape[-1], device=profile.device) / profile.sum(-1)
 
 
+def _mean_activations(
+    weights: torch.Tensor, windows: torch.Tensor, shares: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The means over time of tanh(h) and relu(h), where h = weights @ windows is `(n, width, positions)`.
+
+    The mean of f(h) has the gradient of the mean of f′(h) h, with f′ held fixed. That can be summed over time first,
+    so that autograd never meets an array of the size of h.
+    """
+    weighted = windows * shares[:, None]
+
+    def linearised(slope: torch.Tensor) -> torch.Tensor:
+        return (weights.T * (weighted @ slope.mT)).sum(dim=1)
+
+    factors = 2 * weights.detach().expand(len(windows), -1, -1), windows.detach()
+    sigmoid = torch.bmm(*factors).sigmoid_()  # of 2h, which is several times as fast as tanh(h)
+    tanh = 2 * (shares[:, None] @ sigmoid.mT)[:, 0] - shares.sum(dim=1, keepdim=True)
+    if torch.is_grad_enabled():
+        tangent = 4 * linearised(sigmoid.addcmul_(sigmoid, sigmoid, value=-1))
+        tanh = tanh + (tangent - tangent.detach())
+    spare = None if windows.requires_grad else sigmoid  # new memory would cost more than the second product
+    sign = torch.bmm(*factors, out=spare).sign_()
+    relu = (linearised(sign) + weighted.sum(dim=2) @ weights.T) / 2
+    return tanh, relu
+
+
 def _mean(h: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
     """Over the first `lengths` positions of `(n, positions, features)`."""
-    inside = torch.arange(h.shape[1], device=h.device) < lengths[:, None]
-    return ((inside / lengths.clamp(min=1)[:, None])[:, None] @ h)[:, 0]
+    return (_shares(lengths, h.shape[1])[:, None] @ h)[:, 0]
+
+
+def _shares(lengths: torch.Tensor, n_positions: int) -> torch.Tensor:
+    """Each position's weight in a mean over the first `lengths`."""
+    inside = torch.arange(n_positions, device=lengths.device) < lengths[:, None]
+    return inside / lengths.clamp(min=1)[:, None]

@@ -20,9 +20,12 @@ from sktre.features.typical import TypicalSet
 from sktre.parameters.prior import Prior
 from sktre.parameters.selection import columns_of, marginal_prior, prior_over
 from sktre.posterior.amortized import AmortizedPosterior
+from sktre.posterior.conflict import TailoredPrior
+from sktre.posterior.estimates import Quantities
 from sktre.posterior.given import Posterior
 from sktre.posterior.reweighted import Reweighted
 from sktre.posterior.support import MOST_UNSIMULATED, BeyondSimulationsError, SimulatedRegion, share_in_far_tail
+from sktre.posterior.telescope import TelescopePosterior
 from sktre.trials.groups import GroupsPosterior, named_groups
 from sktre.trials.pooling import Pooling, warn_if_widened
 from sktre.trials.population import Population
@@ -44,6 +47,9 @@ class Model:
     That posterior is the one under `proposal`, the distribution that θ was drawn from. None stands for the prior
     itself, and "learn" for one that is known only through the draws. `prior` is None where it was learned.
     `typical` describes the features of the training rows, and then those of any recalibration.
+
+    `with_nuisance` is the posterior of θ and then of the parameters that the simulator draws for itself. `quantities`
+    adds rows to a posterior's table. A `tailored` prior's own data always get an answer, and others only if it suits.
     """
 
     observer: Observer
@@ -55,6 +61,9 @@ class Model:
     proposal: Prior | str | None = None
     typical: tuple[TypicalSet, ...] = ()
     simulator: Any = None
+    with_nuisance: TelescopePosterior | None = None
+    quantities: Quantities | None = None
+    tailored: TailoredPrior | None = None
 
     @property
     def parameter_names(self) -> list[str]:
@@ -135,7 +144,9 @@ class Model:
         return self.amortized.prior_draws(n, rng) if self.parameter_names == list(self.names) else None
 
     def simulate(self, theta: Array, random_state: Seed) -> Any:
-        """Run the simulator on rows that hold all of its parameters."""
+        """Run the simulator on rows that hold all of its parameters, and perhaps its nuisance parameters too."""
+        if theta.shape[1] > len(self.names) and self.simulator is not None:
+            return self.simulator.for_columns(theta.shape[1]).simulate(theta, random_state)
         theta = self._for_simulator(theta)
         return self.simulator.simulate(theta, random_state)
 
@@ -206,7 +217,7 @@ class Model:
         if len(row) > 1:
             raise ValueError(
                 f"{name} holds {len(row):,} observations, but this method takes one. Use sample_batch for "
-                "one posterior per row, or sample_pooled for independent trials of one theta."
+                "one posterior per row, or call it on each row in turn. sample_pooled takes trials of one theta."
             )
         self._screen(row, name, refuse=True)
         return row.copy()
@@ -230,6 +241,10 @@ class Model:
                 beyond &= earlier.judge(rows).beyond
         if self._simulated_region is not None and not beyond.all():
             beyond[~beyond] = self._simulated_region.is_cut_off(rows[~beyond])
+        if self.tailored is not None:
+            unusual |= beyond
+            beyond &= ~self.tailored.is_own(rows)
+            beyond |= self._conflicts_with_prior(rows, name, refuse)
         if not (unusual | beyond).any():
             return ~beyond
 
@@ -249,6 +264,17 @@ class Model:
             advice = "The simulator may lack something that the data have. See what with sktre.diagnostics.check."
         warn(f"{opening} {advice}", UnusualObservationWarning)
         return ~beyond
+
+    def _conflicts_with_prior(self, rows: Array, name: str, refuse: bool) -> Array:
+        assert self.tailored is not None
+        conflicts = self.tailored.conflicts(self.amortized, rows)
+        if refuse and conflicts.any():
+            unsuited = [self.names[j] for j in np.flatnonzero(conflicts.any(axis=0))]
+            raise BeyondSimulationsError(
+                f"The model's prior does not suit {name}, whose posterior lies far out in the prior of "
+                f"{brief(unsuited)}. Fit a model to these data, or one to all your series at once."
+            )
+        return np.asarray(conflicts.any(axis=1))
 
     @cached_property
     def _simulated_region(self) -> SimulatedRegion | None:

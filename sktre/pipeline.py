@@ -44,7 +44,7 @@ _OWN_ROWS_PERIOD = 3
 
 
 @learned("fitted_steps")
-class _FittedSteps:
+class FittedSteps:
     """What the raw rows looked like, and whether some were kept for steps that learn from θ."""
 
     schema: Schema
@@ -80,7 +80,14 @@ class Pipeline(Saved, pipeline.Pipeline):
 
     __module__ = "sktre"
 
-    _fitted: _FittedSteps | None = None
+    _fitted: FittedSteps | None = None
+
+    @classmethod
+    def of_fitted(cls, steps: list[tuple[str, Any]], fitted: FittedSteps) -> Self:
+        """A pipeline of steps that were fitted elsewhere."""
+        self = cls(steps)
+        self._fitted = fitted
+        return self
 
     def fit(self, theta: Any, x: Any = None, **params: Any) -> Self:
         """Fit every step, simulating `x` first if it is not given."""
@@ -107,7 +114,7 @@ class Pipeline(Saved, pipeline.Pipeline):
                 simulations = simulations.take(~_own_rows(simulations))
             with self._reported(self.steps[-1][1]):
                 self.steps[-1][1].fit(*simulations.as_arguments())
-        self._fitted = _FittedSteps(schema, has_own_rows, lookalike)
+        self._fitted = FittedSteps(schema, has_own_rows, lookalike)
         return self
 
     def given(self, x_obs: Any = None, **options: Any) -> Posterior:

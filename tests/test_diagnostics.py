@@ -179,7 +179,6 @@ def test_the_scorers_prefer_a_repaired_estimator(fitted_g, scorer):
     assert search.fit(*Model(G.prior, noisy(1)).pairs(1000, seed=1)).best_params_ == {"method": "sigmoid"}
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")  # ArviZ announces its next version on import
 def test_arviz_sees_mixed_chains_and_stuck_ones():
     chains = GIBBS.sample_chains(ORDINARY["normal means"].pairs(1, 0)[1], 1000, random_state=0)
     assert diag.to_arviz(chains[0], GIBBS.parameter_names_).posterior["tau"].shape == (1, 1000)

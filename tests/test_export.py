@@ -6,8 +6,6 @@ import pytest
 from sktre import GibbsNormalSampler
 from sktre.diagnostics import convergence, to_arviz
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
-
 CHAINS = np.random.default_rng(0).normal(size=(4, 500, 4))
 NAMES = ["draw", "chain", "km/h", "km_h"]
 

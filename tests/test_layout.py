@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sktre
 
-LAYERS = ["comparison", "inference", "rounds", "plots", "diagnostics", "trawl", "summaries", "embeddings", "pipeline"]
+LAYERS = ["comparison", "inference", "rounds", "plots", "trawl", "diagnostics", "summaries", "embeddings", "pipeline"]
 LAYERS += ["estimators", "model", "trials", "sequential", "posterior"]
 LAYERS += ["training", "factors", "likelihood", "parameters", "features", "sampling", "simulation"]
 LAYERS += ["_network", "data"]

@@ -58,13 +58,14 @@ def test_one_classifier_by_chebyshev_and_by_smc(name):
             ChebyshevPosteriorSampler(FrozenEstimator(estimator)).fit(theta, x)
 
 
-@pytest.mark.parametrize("method", [None, "sigmoid"])
-def test_a_later_block_of_two_with_the_mixture_head(method):
+def test_a_later_block_of_two_with_the_mixture_head():
     model = ORDINARY["decay curve"]
     telescope = TelescopingRatioEstimator(model.prior, blocks=["floor", ["rate", "height"]], random_state=0)
-    estimator = CalibratedRatio(telescope, method=method).fit(*model.pairs(6000, seed=0))
-    assert estimator.blocks_ == [["floor"], ["rate", "height"]]
-    assert_accurate(estimator, model, 0.2, n_observations=2)
+    telescope.fit(*model.pairs(6000, seed=0))
+    for method in None, "sigmoid":
+        estimator = CalibratedRatio(FrozenEstimator(telescope), method=method).fit(*model.pairs(1000, seed=2))
+        assert estimator.blocks_ == [["floor"], ["rate", "height"]]
+        assert_accurate(estimator, model, 0.2, n_observations=2)
 
 
 def layers(n_outputs, *last):

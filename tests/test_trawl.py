@@ -136,3 +136,69 @@ def test_a_range_of_lengths_gives_a_list_that_reaches_both_ends():
     series = TrawlSimulator(length=(10, 12)).simulate(np.ones((50, 5)), random_state=0)
     assert isinstance(series, list)
     assert {len(row) for row in series} == {10, 11, 12}
+
+
+def mean_covariance(rho, window, lag):
+    """Of two means over a window, `lag` steps apart: ρ under a triangle."""
+    offsets = np.linspace(-window, window, 4001)
+    return np.average(rho(np.abs(lag + offsets)), weights=window - np.abs(offsets) + 1e-300)
+
+
+@pytest.mark.parametrize("method", ["jumps", "slices"])
+@pytest.mark.parametrize(
+    ("marginal", "values", "cycle", "window", "noise"),
+    [
+        ("gaussian", [3, 2], [], 1, 0),
+        ("poisson", [300], [], 1, 0),
+        ("negative_binomial", [3, 0.2], [], 0, 0.5),
+        ("gamma", [2, 3], [], 1.7, 0.3),
+        ("gaussian", [3, 2], [3, 1], 2, 0),
+        ("scale_free_nig", [5, 2, 0.4, 0.8], [4, 0.8], 0, 0),
+        ("variance_gamma", [5, 2, 0.4, 0.8], [2.5, 0.6], 1, 0.3),
+    ],
+)
+def test_measured_and_periodic_series_have_their_mean_and_covariance(method, marginal, values, cycle, window, noise):
+    settings = {"method": method, "periodic": bool(cycle), "window": window, "noise": noise, "time_step": 0.5}
+    simulator = TrawlSimulator("gamma", marginal, 13 if method == "jumps" else 5, **settings)
+    theta = [1.5, 0.7, *cycle, *values]
+    period, swing = cycle or (1, 0)
+
+    def rho(steps):
+        return (1 + steps / 3) ** -0.7 * (1 - swing + swing * np.cos(np.pi * steps / period))
+
+    law = TrawlSimulator("gamma", marginal).marginal_law([1, 1, *values])
+    z = (
+        simulator.simulate(np.tile(theta, (2500 if method == "jumps" else 500, 1)), random_state=0) - law.mean()
+    ) / law.std()
+    exact = np.array([mean_covariance(rho, window, lag) + noise**2 * (lag == 0) for lag in range(z.shape[1])])
+    assert simulator.autocorrelation(theta, [0.5, 2])[0] == pytest.approx(rho(np.array([1, 4])))
+    assert simulator.processes(theta)[0].covariance(len(exact)) == pytest.approx(exact, abs=0.004)
+    assert (np.abs(z.mean(axis=0)) < 4 * stats.sem(z)).all()
+    for first, lag in (0, 1), (0, 4), (2, 1), (2, 2), (0, len(exact) - 1):
+        halved_changes = (z[:, first + lag] - z[:, first]) ** 2 / 2
+        assert halved_changes.mean() == pytest.approx(exact[0] - exact[lag], abs=4 * stats.sem(halved_changes))
+    assert (np.abs((z**2).mean(axis=0) - exact[0]) < 4 * stats.sem(z**2)).all()
+
+
+def test_a_cycle_scales_the_skewness_by_the_third_moment_of_its_weight():
+    simulator = TrawlSimulator("exponential", "scale_free_nig", 200_000, periodic=True)
+    skewness = stats.skew(simulator.simulate([[0.5, 7, 0.8, 0, 1, 0.4, 0.7]], random_state=0).reshape(50, -1), axis=1)
+    plain = TrawlSimulator("exponential", "scale_free_nig").marginal_law([0.5, 0, 1, 0.4, 0.7]).stats("s")
+    assert skewness.mean() == pytest.approx(plain * 0.2**0.5 * (0.2 + 3 * 0.8), abs=4 * stats.sem(skewness))
+
+
+def test_a_measurement_is_a_number_a_distribution_or_a_column():
+    drawn = TrawlSimulator("exponential", "gaussian", 4000, window=1, noise=stats.uniform(1, 2))
+    assert drawn.parameter_names == ["lambda", "mean", "sd"]
+    assert drawn.for_columns(4).parameter_names == ["lambda", "mean", "sd", "noise"]
+    noise = np.diff(drawn.simulate(np.tile([1e-6, 0, 1], (200, 1)), random_state=0)).std(axis=1) / 2**0.5
+    assert stats.kstest(noise, stats.uniform(1, 2).cdf).pvalue > 1e-3
+    for settings, message in [
+        ({"window": -1}, "window must be"),
+        ({"noise": "some"}, "noise must be"),
+        ({"noise": stats.norm()}, "noise must be"),
+        ({"periodic": 12}, "True or False"),
+        ({"periodic": True, "marginal": "poisson"}, "below zero"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            TrawlSimulator(**settings).check_settings()

@@ -21,6 +21,7 @@ from sktre.data.tables import (
     match_axes,
     match_columns,
 )
+from sktre.data.times import on_grid
 from sktre.data.validation import Array, as_rows
 
 _LENGTH_SLACK = 0.01  # changes the width of a posterior by half as much
@@ -31,7 +32,8 @@ _MANY_LENGTHS = 10
 class Schema:
     """The shape of a row, its labels, and the lengths that occurred where they differed.
 
-    The length of a series leaves out its padding. `integers` are the labels of a table's integer columns.
+    The length of a series leaves out its padding. `integers` are the labels of a table's integer columns. If it
+    `reads_times`, what the index of a series skips is a gap.
     """
 
     shape: tuple[int, ...]
@@ -40,6 +42,7 @@ class Schema:
     is_series: bool
     axes: AxisLabels = ()
     integers: Labels = ()
+    reads_times: bool = False
 
     @classmethod
     def of(cls, x: Any, is_series: bool = False) -> Self:
@@ -71,7 +74,7 @@ class Schema:
 
     def conform(self, x: Any, name: str, *, any_length: bool = False) -> Any:
         """`x` as rows in the training layout: a table if that was a labelled one. A lone row becomes one."""
-        x = self.in_order(x, name)
+        x = self.in_order(on_grid(x) if self.reads_times else x, name)
         if self.labels and isinstance(x, pd.Series) and len(x) == len(self.labels):
             x = x.to_frame().T.infer_objects()
         if not (self.labels and has_labels(x) and x.shape[1] == len(self.labels)):
@@ -84,6 +87,12 @@ class Schema:
         if self.labels and getattr(x, "shape", ())[1:] == self.shape:
             return x.set_axis(self._columns, axis=1) if has_labels(x) else pd.DataFrame(x, columns=self._columns)
         return x
+
+    def latest(self, series: Array) -> Array | None:
+        """The longest end of `series` that has a known length, if any has."""
+        lengths = len(series) - np.flatnonzero(~np.isnan(series))
+        known = lengths[self._knows(lengths)]
+        return series[-known[0] :] if len(known) else None
 
     def with_types(self, x: Any) -> Any:
         """A conforming table with integers where training had them, since a step may go by a column's type."""

@@ -7,6 +7,7 @@ rank among the draws is uniform, whether they are ordered by one parameter or by
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,14 @@ from scipy import stats
 
 from sktre._progress import progress_bar
 from sktre._random import Seed, stream
-from sktre.data.rows import pick_rows
 from sktre.data.validation import Array, as_theta, check_count, check_size
 from sktre.diagnostics.factors import TIE, factor_credibility
 from sktre.diagnostics.held_out import HeldOut, held_out_for
+from sktre.estimators.nesting import cores_of
+from sktre.posterior.amortized import AmortizedPosterior
 
 _LEVELS = np.arange(1, 100) / 100
+_KEPT_DRAWS = 100  # of each row, for its mean CDF
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +59,7 @@ class Coverage:
 
     @property
     def w1(self) -> float:
-        """The mean distance between `empirical` and `levels`."""
+        """The coverage error: the mean distance between `empirical` and `levels`."""
         return float(np.abs(self.empirical - _LEVELS).mean())
 
     @property
@@ -65,7 +68,7 @@ class Coverage:
         return float(self.standard_error.mean() * np.sqrt(2 / np.pi))
 
     def __repr__(self) -> str:
-        lines = [f"{_summary(self)} (an exact posterior would have W1 near {self.w1_noise:.3f})"]
+        lines = [f"{_summary(self)} (an exact posterior would have an error near {self.w1_noise:.3f})"]
         lines += [f"  {_summary(factor)}" for factor in self.factors]
         return "\n".join(lines)
 
@@ -103,7 +106,8 @@ def coverage(estimator: Any, theta: Any, x: Any = None, *, n_samples: int = 1000
     >>> coverage(exact, np.hstack([mu, tau]), rng.normal(mu, tau**-0.5, (500, 10))).w1 < 0.03
     True
     """
-    return measure_coverage(held_out_for(estimator, theta, x), n_samples, random_state)
+    with cores_of(estimator):
+        return measure_coverage(held_out_for(estimator, theta, x), n_samples, random_state)
 
 
 def ranks(estimator: Any, theta: Any, x: Any = None, *, n_samples: int = 1000, random_state: Seed = 0) -> Array:
@@ -112,7 +116,8 @@ def ranks(estimator: Any, theta: Any, x: Any = None, *, n_samples: int = 1000, r
     They are uniform for an exact posterior, and show the bias that coverage can miss. Failed runs are dropped.
     """
     held_out = held_out_for(estimator, theta, x)
-    return rank_statistics(held_out, n_samples, stream(random_state, "diagnostics"), with_density=False).ranks
+    with cores_of(estimator):
+        return rank_statistics(held_out, n_samples, stream(random_state, "diagnostics"), with_density=False).ranks
 
 
 def rank_test(ranks: Any, alpha: float = 0.01) -> RankTest:
@@ -141,21 +146,27 @@ def rank_statistics(
     n, d = held_out.theta.shape
     n_samples = check_count(n_samples, "n_samples")
     check_size(n_samples * d, f"{n_samples:,} draws")
-    result = RankStatistics(ranks=np.empty((n, d)), credibility=np.full(n, np.nan), mean_cdf=np.empty((n, d)))
-    done = 0
+    measure = partial(_measure_ranks, n_samples=n_samples, with_density=with_density)
+    parts = []
     with progress_bar("Checking", n, "simulations") as bar:
-        for draws, _ in held_out.posterior.draws(held_out.x, n_samples, rng):
-            rows = slice(done, done + len(draws))
-            truth = held_out.theta[rows, None]
-            result.ranks[rows] = _rank(truth, draws, 0, rng)
-            result.mean_cdf[rows] = held_out.prior_cdf(draws[:, :100]).mean(axis=1)
-            if with_density:
-                points = np.concatenate([truth, draws], axis=1)
-                log_density = held_out.posterior.relative_log_prob(points, pick_rows(held_out.x, rows))
-                result.credibility[rows] = _rank(-log_density[:, :1], -log_density[:, 1:], TIE, rng)
-            done += len(draws)
+        for own_ranks, credibility, draws in held_out.in_tasks(measure, n_samples, rng):
+            parts.append((own_ranks, credibility, held_out.prior_cdf(draws).mean(axis=1)))
             bar.update(len(draws))
-    return result
+    return RankStatistics(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _measure_ranks(
+    posterior: AmortizedPosterior, theta: Array, x: Any, rng: np.random.Generator, n_samples: int, with_density: bool
+) -> tuple[Array, Array, Array]:
+    """The ranks, the credibility, and some of the draws."""
+    truth = theta[:, None]
+    if with_density:
+        draws, log_density = posterior.scored_draws(x, n_samples, rng)
+        credibility = _rank(-posterior.relative_log_prob(truth, x), -log_density, TIE, rng)
+    else:
+        draws = posterior.all_draws(x, n_samples, rng)
+        credibility = np.full(len(theta), np.nan)
+    return _rank(truth, draws, 0, rng), credibility, draws[:, :_KEPT_DRAWS]
 
 
 def coverage_with_factors(held_out: HeldOut, credibility: Array, rng: np.random.Generator) -> Coverage:
@@ -174,4 +185,4 @@ def _rank(truth: Array, draws: Array, tie: float, rng: np.random.Generator) -> A
 
 
 def _summary(covered: Coverage) -> str:
-    return f"{covered.name}: W1 {covered.w1:.3f}, 90% regions cover {covered.empirical[89]:.1%}"
+    return f"{covered.name}: coverage error {covered.w1:.3f}, 90% regions cover {covered.empirical[89]:.1%}"

@@ -1,6 +1,6 @@
 """All the diagnostics in one call, with a verdict in plain words.
 
-The levels of the tests add up to less than 5%. A flaw must also be large enough to matter, or any learned
+In effect, the levels of the tests add up to less than 5%. A flaw must also be large enough to matter, or any learned
 posterior would fail on enough simulations.
 """
 
@@ -17,10 +17,11 @@ from sktre.data.validation import Array
 from sktre.diagnostics.calibration import Coverage, coverage_with_factors, rank_statistics, rank_test
 from sktre.diagnostics.held_out import HeldOut
 from sktre.diagnostics.metrics import metrics_table
-from sktre.diagnostics.models import model_of, posterior_of
+from sktre.diagnostics.models import for_data, model_of, posterior_of
 from sktre.diagnostics.observation import observation_findings
 from sktre.diagnostics.report import Finding, Report
 from sktre.diagnostics.trials import trial_findings
+from sktre.estimators.nesting import cores_of
 from sktre.posterior.given import Posterior
 
 _LEVEL = 0.005
@@ -43,11 +44,13 @@ def check(
     simulator is then run 500 more times, to see whether the fitted model reproduces the data. A `Posterior` brings
     its own `x_obs`, and one from rounds its own runs too.
     """
+    estimator = for_data(estimator, x_obs)
     if isinstance(estimator, Posterior) and estimator.assessment is not None and x_obs is None:
         return replace(estimator.assessment.report(), scope="" if theta is None else _OWN_RUNS)
     if isinstance(estimator, Posterior) and estimator.trials and x_obs is None:
         return _check_trials(estimator, theta, x, n_samples, random_state)
-    return _check(estimator, theta, x, x_obs, n_samples, random_state)
+    with cores_of(estimator):
+        return _check(estimator, theta, x, x_obs, n_samples, random_state)
 
 
 def _check_trials(posterior: Posterior, theta: Any, x: Any, n_samples: int, random_state: Seed) -> Report:

@@ -18,11 +18,14 @@ _CANDIDATES = 256  # stratified, per parameter and row
 
 def factor_credibility(held_out: HeldOut, rng: np.random.Generator) -> Array:
     """Each factor's mass that is denser than the true θ: `(n, n_factors)`."""
-    posterior = cast(TelescopePosterior, held_out.posterior)
+    return np.concatenate(list(held_out.in_tasks(_credibility, _CANDIDATES, rng)))
+
+
+def _credibility(posterior: TelescopePosterior, theta: Array, x: Array, rng: np.random.Generator) -> Array:
     transform = posterior.transform
-    credibility = np.empty((len(held_out.theta), len(transform.blocks)))
-    for rows, encoding in posterior.encoded(held_out.x, 32):
-        z, log_reference = transform.to_standard(held_out.theta[rows, None])
+    credibility = np.empty((len(theta), len(transform.blocks)))
+    for rows, encoding in posterior.encoded(x, 64):
+        z, log_reference = transform.to_standard(theta[rows, None])
         for b, block in enumerate(transform.blocks):
             pairs, candidates = posterior.telescope.contrast(block, encoding, z, _CANDIDATES * len(block), rng)
             # A highest-density region depends on the units, so compare densities in the user's.

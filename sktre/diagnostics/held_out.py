@@ -1,12 +1,13 @@
 """Held-out simulations, (θ, x) ~ p(θ) p(x | θ), with the posterior q(θ | x) that they test."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from sktre._parallel import shared
 from sktre.data.messages import name_rows, warn
 from sktre.data.rows import pick_rows
 from sktre.data.tables import align_rows, as_table
@@ -16,6 +17,8 @@ from sktre.model import Model, UnusualObservationWarning
 from sktre.posterior.amortized import AmortizedPosterior
 from sktre.posterior.foreign import ForeignPosterior
 from sktre.posterior.given import Posterior
+
+_T = TypeVar("_T")
 
 _MIN_PAIRS = 10
 
@@ -70,6 +73,14 @@ class HeldOut:
     @property
     def factor_names(self) -> list[str]:
         return [", ".join(block) for block in self.posterior.blocks or [self.names]]
+
+    def in_tasks(self, function: Callable[..., _T], n_samples: int, rng: np.random.Generator) -> Iterator[_T]:
+        """`function(posterior, theta, x, rng)` for successive groups of rows, each with random numbers of its own."""
+        groups = self.posterior.tasks(len(self.theta), n_samples)
+        pairs = zip(groups, rng.spawn(len(groups)), strict=True)
+        return shared(
+            [partial(function, self.posterior, self.theta[rows], pick_rows(self.x, rows), own) for rows, own in pairs]
+        )
 
     def prior_cdf(self, theta: Array) -> Array:
         """The prior's CDF of each parameter, as far as these simulations show it."""

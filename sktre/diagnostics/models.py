@@ -7,6 +7,7 @@ from typing import Any
 
 from sktre._random import Seed
 from sktre.data.observer import Observer
+from sktre.data.series import unpadded
 from sktre.data.tables import as_table, column_names
 from sktre.data.validation import Array, as_numbers, as_theta
 from sktre.estimators.base import PosteriorEstimator
@@ -34,6 +35,11 @@ def model_of(estimator: Any, theta: Any = None) -> Model:
     return _foreign_model(estimator, theta)
 
 
+def for_data(estimator: Any, x_obs: Any) -> Any:
+    """The estimator that answers for `x_obs`. The model of a table of series has one for each."""
+    return estimator.for_series(_required(x_obs)) if hasattr(type(estimator), "for_series") else estimator
+
+
 def posterior_of(estimator: Any, x_obs: Any) -> Posterior:
     """A `Posterior` as it is, or else the one for `x_obs`."""
     if not isinstance(estimator, Posterior):
@@ -58,6 +64,14 @@ def features_of(model: Model, x: Any, name: str) -> tuple[Array, list[str]]:
     if names is None or len(names) != features.shape[1]:
         names = [f"x[{j}]" for j in range(features.shape[1])]
     return features, names
+
+
+def as_simulated(model: Model, x_obs: Any) -> Any:
+    """A series with the gaps of its simulations and no padding. Other data pass as they are."""
+    schema = model.observer.schema
+    if schema is None or not schema.is_series:
+        return x_obs
+    return unpadded(as_numbers(schema.conform(x_obs, "x_obs")[0], "x_obs"))
 
 
 def default_names(count: int) -> list[str]:

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 
 from sktre.data.messages import brief
-from sktre.data.validation import Array, finite_rows
+from sktre.data.validation import Array
 from sktre.diagnostics.edges import edge_finding
 from sktre.diagnostics.held_out import HeldOut
-from sktre.diagnostics.models import features_of
+from sktre.diagnostics.models import as_simulated, features_of
+from sktre.diagnostics.replicas import Replicas, excess, standardised, worst_first
 from sktre.diagnostics.report import Finding
-from sktre.features.scaling import ColumnScaler
+from sktre.diagnostics.series import autocorrelation_finding
 from sktre.model import Model, UnusualObservationWarning
 from sktre.posterior.given import Posterior
 from sktre.posterior.support import BeyondSimulationsError
 
 _RANGE_LEVEL = 0.002
 _RELATION_LEVEL = 0.01
-_FIT_LEVEL = 0.02  # in effect far lower, since the posterior was fitted to the observation
 _RIDGE = 1e-4
-_REPLICAS = 500
 _DRAWS = 2000
 
 
@@ -66,7 +65,7 @@ def observation_findings(
         edge = Finding.not_assessed("prior", "it needs fresh simulations from this prior.")
     else:
         edge = edge_finding(posterior, draws, held_out, mean_cdf)
-    return [likeness, edge, _fit_finding(posterior, observed, names, rng)], unusual
+    return [likeness, edge, *_fit_findings(posterior, rng)], unusual
 
 
 def _findings_without_posterior(unusual: list[str]) -> list[Finding]:
@@ -86,10 +85,10 @@ def _unusual_features(x: Any, observed: Array, names: list[str]) -> list[str]:
     if simulated.shape[1] != observed.shape[1]:
         raise ValueError(f"x_obs has {observed.shape[1]} features, but a row of x has {simulated.shape[1]}.")
     # The observation is treated as one more simulation throughout, which keeps the test's level exact.
-    features = _standardised(np.vstack([simulated, observed]))
-    alone = _excess(features, _RANGE_LEVEL)
-    given_others = _excess(_regression_residuals(features), _RELATION_LEVEL)
-    return _worst_first(np.maximum(alone, given_others), names)
+    features = standardised(np.vstack([simulated, observed]))
+    alone = excess(features, _RANGE_LEVEL)
+    given_others = excess(_regression_residuals(features), _RELATION_LEVEL)
+    return worst_first(np.maximum(alone, given_others), names)
 
 
 def _regression_residuals(features: Array) -> Array:
@@ -112,37 +111,21 @@ def _likeness_finding(unusual: list[str], is_outlier: bool) -> Finding:
     return Finding("observation", False, f"The data are unlike the simulations. {fault}", advice)
 
 
-def _fit_finding(posterior: Posterior, observed: Array, names: list[str], rng: np.random.Generator) -> Finding:
+def _fit_findings(posterior: Posterior, rng: np.random.Generator) -> list[Finding]:
     """Whether data simulated from the posterior reproduce each feature. A wide prior cannot hide a misfit here."""
     model = posterior.model
     if model.simulator is None or len(model.inferred) < len(model.names):
-        return Finding.not_assessed("fit", "it needs a Pipeline with a simulator, and all its parameters.")
-    replicas, _ = features_of(model, posterior.predictive(_REPLICAS, rng), "x")
-    replicas = replicas[finite_rows(replicas)]
-    if not len(replicas):
-        return Finding.not_assessed("fit", "every run at the posterior's draws failed.")
-    features = _standardised(np.vstack([replicas, observed]))
-    missed = _worst_first(_excess(features, _FIT_LEVEL), names)
-    if not missed:
-        return Finding("fit", True, "Data simulated from the posterior look like the observation.")
-    advice = (
-        "If few simulations lie near the data, mend that first. Otherwise the prior or the simulator lacks something "
-        "that the data have: see what with predictive_check."
-    )
-    return Finding("fit", False, f"The fitted model does not reproduce {brief(missed)}.", advice)
-
-
-def _standardised(features: Array) -> Array:
-    return ColumnScaler.fit(features)(features)
-
-
-def _excess(columns: Array, level: float) -> Array:
-    """The last row's standard scores, over the largest score of a row that a share `level` of the others exceed."""
-    scores = np.abs(columns) / (columns.std(axis=0) + 1e-300)
-    largest = scores[:-1].max(axis=1)
-    threshold = np.quantile(largest, 1 - level, method="higher")
-    return scores[-1] / max(threshold, 3)
-
-
-def _worst_first(excess: Array, names: list[str]) -> list[str]:
-    return [names[j] for j in np.argsort(-excess) if excess[j] > 1]
+        return [Finding.not_assessed("fit", "it needs a Pipeline with a simulator, fitted without parameters=.")]
+    replicas = Replicas.of(posterior, rng)
+    if not len(replicas.features):
+        return [Finding.not_assessed("fit", "every run at the posterior's draws failed.")]
+    fit = Finding("fit", True, "Data simulated from the posterior look like the observation.")
+    if missed := replicas.missed():
+        advice = (
+            "If few simulations lie near the data, mend that first. Otherwise the prior or the simulator lacks "
+            "something that the data have: see what with predictive_check."
+        )
+        fit = Finding("fit", False, f"The fitted model does not reproduce {brief(missed)}.", advice)
+    if model.observer.schema is None or not model.observer.schema.is_series:
+        return [fit]
+    return [fit, autocorrelation_finding(as_simulated(model, posterior.x_obs), replicas.x)]

@@ -13,7 +13,7 @@ import pandas as pd
 from sktre._random import Seed, stream
 from sktre.data.tables import column_names, match_columns
 from sktre.data.validation import Array, as_numbers, finite_rows
-from sktre.diagnostics.models import draws_of, features_of, model_of
+from sktre.diagnostics.models import as_simulated, draws_of, features_of, for_data, model_of, posterior_of
 from sktre.posterior.given import Posterior
 from sktre.simulation.simulator import BaseSimulator, Simulator
 
@@ -27,12 +27,15 @@ def posterior_predictive(
     place of `estimator` needs no `x_obs`.
     """
     x_obs, simulator = data_and_simulator(estimator, x_obs, simulator)
+    estimator = for_data(estimator, x_obs)
     draw_seed, noise_seed = stream(random_state, "predictive").integers(2**31, size=2).tolist()
     theta = draws_of(estimator, x_obs, n_samples, draw_seed)
     model = model_of(estimator, theta)
     if simulator is not None:
         simulator = simulator if isinstance(simulator, BaseSimulator) else Simulator(simulator)
         model = replace(model, simulator=simulator)
+    elif model.with_nuisance is not None:
+        theta = posterior_of(estimator, x_obs).with_nuisance(theta, draw_seed)
     return model.simulate(theta, noise_seed)
 
 
@@ -51,6 +54,7 @@ def predictive_check(
     sees. A small p-value shows something in the data that the fitted model does not reproduce.
     """
     x_obs, simulator = data_and_simulator(estimator, x_obs, simulator)
+    estimator = for_data(estimator, x_obs)
     simulated = posterior_predictive(estimator, x_obs, simulator, n_samples=n_samples, random_state=random_state)
     if x_obs is None:
         x_obs = estimator.x_obs
@@ -60,6 +64,7 @@ def predictive_check(
         values, _ = features_of(model, simulated, "x")
     else:
         names = list(statistics)
+        x_obs = as_simulated(model_of(estimator), x_obs)
         row = as_numbers(match_columns(x_obs, column_names(simulated), "x_obs"), "x_obs")
         observed = _evaluate(statistics, [np.squeeze(row)])
         values = _evaluate(statistics, simulated.to_numpy() if hasattr(simulated, "columns") else simulated)

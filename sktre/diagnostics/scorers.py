@@ -9,7 +9,7 @@ from sktre.diagnostics.metrics import total_logits
 
 
 def coverage_scorer(estimator: Any, theta: Any, x: Any = None) -> float:
-    """Minus the joint coverage's W1. The prior itself scores well, so use it beside `score`."""
+    """Minus the joint coverage error. The prior itself scores well, so use it beside `score`."""
     statistics = rank_statistics(held_out_for(estimator, theta, x), 250, stream(0, "diagnostics"))
     return -Coverage("joint", statistics.credibility).w1
 

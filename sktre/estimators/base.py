@@ -1,6 +1,6 @@
 """The contract that every estimator keeps, written once over its fitted `Model`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,17 +11,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 import sktre._dask  # noqa: F401  (so that a search survives a dead worker)
-from sktre._random import Seed, stream
+from sktre._parallel import shared
+from sktre._random import Seed, entropy, stream
 from sktre._saving import Saved
 from sktre.data.simulations import explain_failures
 from sktre.data.tables import align_rows, as_table
 from sktre.data.validation import Array, check_choice, check_paired, finite_rows
-from sktre.estimators.nesting import fitted_model
+from sktre.estimators.nesting import cores_of, fitted_model
 from sktre.model import Model
 from sktre.parameters.prior import Prior
 from sktre.posterior import estimates
+from sktre.posterior.amortized import AmortizedPosterior
 from sktre.posterior.given import Posterior
 from sktre.posterior.telescope import LearnedPrior
+
+_ESTIMATE_DRAWS = 128  # roughly, for each row
 
 
 class PosteriorEstimator(Saved, BaseEstimator):
@@ -68,7 +72,8 @@ class PosteriorEstimator(Saved, BaseEstimator):
     def sample_batch(self, x: Any, n_samples: int = 1000, random_state: Seed = None) -> Array:
         """Draw from the posterior of each row of `x`: `(n, n_samples, d)`."""
         model = fitted_model(self)
-        return model.for_each(x, partial(_draw_batch, model, n_samples, stream(random_state, "sample")))
+        with cores_of(self):
+            return model.for_each(x, partial(_draw_batch, model, n_samples, entropy(random_state)))
 
     def sample_pooled(
         self, trials: Any, n_samples: int = 1000, random_state: Seed = None, *, return_ess: bool = False
@@ -82,17 +87,14 @@ class PosteriorEstimator(Saved, BaseEstimator):
     def predict(self, x: Any, statistic: str = "mean") -> Array:
         """The posterior "mean", "median" or joint "mode" for each row of `x`: `(n, d)`."""
         check_choice(statistic, estimates.STATISTICS, "statistic")
-        model = fitted_model(self)
-        predictions = model.for_each(x, partial(estimates.STATISTICS[statistic], model.posterior))
+        predictions = _estimate(self, estimates.STATISTICS[statistic], x)
         if len(predictions) == 1 and np.ndim(x) == 1 and len(x) > 1:  # as everywhere in scikit-learn
             raise ValueError("predict takes one row per observation. Reshape your data to [x], or call describe(x).")
         return predictions
 
     def predict_interval(self, x: Any, level: float = 0.9) -> Array:
         """Central credible intervals for each row of `x`: `(n, d, 2)`."""
-        tails = estimates.central_tails(level)
-        model = fitted_model(self)
-        return model.for_each(x, partial(estimates.intervals, model.posterior, tails=tails))
+        return _estimate(self, partial(estimates.intervals, tails=estimates.central_tails(level)), x)
 
     def log_prob(self, theta: Any, x: Any) -> Array:
         """The normalised log density of the distribution that `sample` draws from: `(n,)`. One `x` broadcasts."""
@@ -167,11 +169,28 @@ def prior_of(model: Model) -> Prior | None:
     return Prior(LearnedPrior(model.amortized), names=model.parameter_names)
 
 
-def _draw_batch(model: Model, n_samples: Any, rng: np.random.Generator, rows: Array) -> Array:
-    n_samples = estimates.check_draws(n_samples, len(rows), len(model.inferred))
-    result = np.empty((len(rows), n_samples, len(model.inferred)))
-    done = 0
-    for draws, _ in model.posterior.draws(rows, n_samples, rng):
-        result[done : done + len(draws)] = draws
-        done += len(draws)
+def _estimate(estimator: Any, statistic: Callable[[AmortizedPosterior, Array], Array], x: Any) -> Array:
+    model = fitted_model(estimator)
+    posterior = model.posterior
+
+    def compute(features: Array) -> Array:
+        groups = posterior.tasks(len(features), _ESTIMATE_DRAWS)
+        return np.concatenate(list(shared([partial(statistic, posterior, features[rows]) for rows in groups])))
+
+    with cores_of(estimator):
+        return model.for_each(x, compute)
+
+
+def _draw_batch(model: Model, n_samples: Any, seed: int, features: Array) -> Array:
+    n_samples = estimates.check_draws(n_samples, len(features), len(model.inferred))
+    groups = model.posterior.tasks(len(features), n_samples)
+    tasks = [partial(_draw, model.posterior, features[rows], n_samples, seed, rows.start) for rows in groups]
+    result = np.empty((len(features), n_samples, len(model.inferred)))
+    for rows, draws in zip(groups, shared(tasks), strict=True):
+        result[rows] = draws
     return result
+
+
+def _draw(posterior: AmortizedPosterior, features: Array, n_samples: int, seed: int, first_row: int) -> Array:
+    key = [first_row] if first_row else []  # a batch of one row is what `sample` gives
+    return posterior.all_draws(features, n_samples, stream(seed, "sample", *key))

@@ -1,7 +1,9 @@
 """Post-hoc calibration of a ratio estimator, one monotone map per factor."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -9,12 +11,13 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, check_cv
 
+from sktre._parallel import shared
 from sktre._random import Seed, stream
 from sktre.data.messages import warn
 from sktre.data.rows import evenly_spaced, flat_rows
 from sktre.data.simulations import FailedRunsWarning, Simulations, warn_of_failed_runs
 from sktre.data.validation import Array, check_choice, finite_rows
-from sktre.estimators.nesting import fitted_model, is_warm, read_simulations, thawed
+from sktre.estimators.nesting import cores_of, fitted_model, is_warm, read_simulations, thawed
 from sktre.estimators.trained import MIN_SIMULATIONS
 from sktre.estimators.wrapper import Wrapper, clone_to_fit
 from sktre.factors.calibration import METHODS, Pairs, fit_map
@@ -33,6 +36,7 @@ _NEGATIVES = 64_000
 _PERIODS = (10, 25)  # one row in so many is held out
 _ENOUGH_ROWS = 400  # to show a map that matters
 _FALLBACK_FOLDS = 3
+_FIT_SECONDS = 1.0  # at the least
 
 
 class _HeldOut(NamedTuple):
@@ -160,26 +164,28 @@ class CalibratedRatio(Wrapper):
     def _train_on_most(self, simulations: Simulations, period: int) -> tuple[Any, list[_HeldOut]]:
         is_test = simulations.one_in(period, "calibration")
         if (~is_test).sum() < MIN_SIMULATIONS or not is_test.any():
-            return self._fit_wrapped(simulations, is_final=True), []
-        estimator = self._fit_wrapped(simulations.take(~is_test), is_final=True)
+            return self._final_fit(simulations)(), []
+        estimator = self._final_fit(simulations, ~is_test)()
         return estimator, [_HeldOut.of(estimator.model_, simulations.take(is_test))]
 
     def _train_on_folds(self, simulations: Simulations, rng: np.random.Generator) -> tuple[Any, list[_HeldOut]]:
         cv = _FALLBACK_FOLDS if self.cv is None else self.cv
         if isinstance(cv, Integral):
             cv = KFold(cv, shuffle=True, random_state=int(rng.integers(2**31)))
-        held_out = []
-        for train, test in check_cv(cv).split(simulations.theta):
-            # Twins go where the first of them goes.
-            is_train, is_test = (np.isin(simulations.twins, rows) for rows in (train, test))
-            if is_test.any():
-                estimator = self._fit_wrapped(simulations.take(is_train), is_final=False)
-                held_out.append(_HeldOut.of(estimator.model_, simulations.take(is_test)))
-        return self._fit_wrapped(simulations, is_final=True), held_out
+        # Twins go where the first of them goes.
+        masks = ([np.isin(simulations.twins, rows) for rows in pair] for pair in check_cv(cv).split(simulations.theta))
+        splits = [(is_train, is_test) for is_train, is_test in masks if is_test.any()]
+        fits: list[Callable[[], Any]] = [
+            partial(_fit_rows, self.memory, clone_to_fit(self.estimator, None), simulations, rows) for rows, _ in splits
+        ]
+        with cores_of(self):
+            *folds, final = shared([*fits, self._final_fit(simulations)], _FIT_SECONDS)
+        pairs = zip(folds, splits, strict=True)
+        return final, [_HeldOut.of(fold.model_, simulations.take(is_test)) for fold, (_, is_test) in pairs]
 
-    def _fit_wrapped(self, simulations: Simulations, is_final: bool) -> Any:
-        estimator = clone_to_fit(self.estimator, getattr(self, "estimator_", None) if is_final else None)
-        return remembered(self.memory, _fit_quietly, estimator, *simulations.as_arguments())
+    def _final_fit(self, simulations: Simulations, rows: Array | None = None) -> Callable[[], Any]:
+        estimator = clone_to_fit(self.estimator, getattr(self, "estimator_", None))
+        return partial(_fit_rows, self.memory, estimator, simulations, rows)
 
     def _fit_maps(
         self, held_out: list[_HeldOut], blocks: list[list[str]], rng: np.random.Generator
@@ -192,6 +198,11 @@ class CalibratedRatio(Wrapper):
         independence = n_distinct / sum(len(rows.theta) for rows in held_out)
         factors = zip(_contrasts(held_out, rng), blocks, strict=True)
         return tuple(fit_map(self.method, pairs, len(block), independence) for pairs, block in factors)
+
+
+def _fit_rows(memory: Any, estimator: Any, simulations: Simulations, rows: Array | None) -> Any:
+    chosen = simulations if rows is None else simulations.take(rows)
+    return remembered(memory, _fit_quietly, estimator, *chosen.as_arguments())
 
 
 def _fit_quietly(estimator: Any, theta: Any, x: Any) -> Any:

@@ -13,7 +13,7 @@ from sktre.data.validation import check_count
 from sktre.estimators.nesting import thawed
 from sktre.estimators.wrapper import Wrapper, clone_to_fit
 from sktre.model import Model
-from sktre.posterior.autoregressive import DEFAULT_TOL, ChebyshevSettings
+from sktre.posterior.series import DEFAULT_TOL, ChebyshevSettings
 
 
 class ChebyshevPosteriorSampler(Wrapper):

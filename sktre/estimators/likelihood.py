@@ -40,7 +40,7 @@ class LikelihoodEstimator(TrainedEstimator):
     conditions : list of names or column numbers, optional
         The columns of x that the experimenter sets, such as a dose. The simulator draws and returns them, and they
         are read but never scored.
-    proposal, parameters, width, learning_rate, callbacks, warm_start, device, random_state
+    proposal, parameters, width, learning_rate, callbacks, warm_start, device, n_jobs, random_state
         As in `TelescopingRatioEstimator`. `device` is for training only.
     max_epochs : int, default=500
         Training takes 60 passes over the rows at most, and fewer where they are many or long.
@@ -81,6 +81,7 @@ class LikelihoodEstimator(TrainedEstimator):
         callbacks: Any = None,
         warm_start: bool = False,
         device: str = "cpu",
+        n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.prior = prior
@@ -93,6 +94,7 @@ class LikelihoodEstimator(TrainedEstimator):
         self.callbacks = callbacks
         self.warm_start = warm_start
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     @property

@@ -1,6 +1,7 @@
 """Estimators inside pipelines and wrappers: the one walk through them, and what depends on the innermost."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sktre._backend import is_usable_gpu
+from sktre._parallel import cores
 from sktre.data.simulations import Simulations
 from sktre.model import Model
 from sktre.parameters.prior import Prior, as_prior
@@ -22,7 +24,11 @@ def layers(estimator: Any) -> Iterator[Any]:
     """`estimator` and each one that it wraps, outermost first."""
     while estimator is not None:
         yield estimator
-        estimator = estimator.steps[-1][1] if isinstance(estimator, Pipeline) else vars(estimator).get("estimator")
+        estimator = (
+            estimator.steps[-1][1]
+            if isinstance(estimator, Pipeline)
+            else getattr(estimator, "__dict__", {}).get("estimator")
+        )
 
 
 def innermost(estimator: Any) -> Any:
@@ -39,6 +45,12 @@ def is_warm(estimator: Any) -> bool:
     """Whether the network inside `estimator` is to be trained on, once it has been fitted."""
     is_frozen = any(isinstance(layer, FrozenEstimator) for layer in layers(estimator))
     return not is_frozen and getattr(innermost(estimator), "warm_start", False)
+
+
+def cores_of(estimator: Any) -> AbstractContextManager[None]:
+    """A block whose work is shared as the `n_jobs` inside `estimator` says. A GPU is not shared."""
+    core = innermost(estimator)
+    return cores(1 if is_usable_gpu(getattr(core, "device", "cpu")) else getattr(core, "n_jobs", None))
 
 
 def priors_of(estimator: Any) -> tuple[Prior | None, Prior | None]:

@@ -34,6 +34,7 @@ class RatioEstimator(TrainedEstimator):
         callbacks: Any = None,
         warm_start: bool = False,
         device: str = "cpu",
+        n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.prior = prior
@@ -47,6 +48,7 @@ class RatioEstimator(TrainedEstimator):
         self.callbacks = callbacks
         self.warm_start = warm_start
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _blocks(self) -> Any:

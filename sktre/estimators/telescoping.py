@@ -47,6 +47,9 @@ class TelescopingRatioEstimator(TrainedEstimator):
         Fewer rows than before only fine-tune it, at a lower rate, and only if that gains beyond chance.
     device : str, default="cpu"
         Where the network trains. With "cuda" it also runs there afterwards, on any machine that has a GPU.
+    n_jobs : int, optional
+        Workers for many observations, the diagnostics and the folds of a calibration. -1 is all cores, and by default
+        joblib's context decides. No result depends on it.
     random_state : int or generator, optional
 
     Attributes
@@ -93,6 +96,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
         callbacks: Any = None,
         warm_start: bool = False,
         device: str = "cpu",
+        n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.prior = prior
@@ -109,6 +113,7 @@ class TelescopingRatioEstimator(TrainedEstimator):
         self.callbacks = callbacks
         self.warm_start = warm_start
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _blocks(self) -> Any:

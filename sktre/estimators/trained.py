@@ -49,6 +49,7 @@ class TrainedEstimator(LearnedEstimator):
     embedding: Any
     warm_start: bool
     device: str
+    n_jobs: int | None
     random_state: Seed
 
     landmarks_: dict[int, int]

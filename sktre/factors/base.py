@@ -111,6 +111,12 @@ class NormalizedFactors(Factors):
     def density(self, transform: Transform, position: int, encoding: Array, z: Array, dtype: type) -> Mixture:
         """q at `position`, with one row for each of the n·m points of `z`. The arguments are `conditional`'s."""
 
+    def part_to_draw(
+        self, transform: Transform, position: int, encoding: Array, z: Array, u: Array, dtype: type
+    ) -> tuple[Mixture, Array]:
+        """`density` and the uniforms `u`; or the part of it that each uniform picks, and what is left of that."""
+        return self.density(transform, position, encoding, z if position else z[:, :1], dtype), u
+
     def conditional(self, transform: Transform, position: int, encoding: Array, z: Array, dtype: type) -> Conditional:
         density = self.density(transform, position, encoding, z, dtype)
         opens_block = position == transform.blocks[transform.block_of(position)].start
@@ -132,7 +138,7 @@ def candidate_points(
     transform: Transform, position: int, encoding: Array, z: Array, candidates: Array, rows: Array
 ) -> tuple[Array, Array]:
     """The points `(P, N, d)` that `candidates` stand for, and the encoding of each of the P."""
-    settings = z.reshape(-1, 1, z.shape[-1])[rows]
-    points = np.repeat(settings, len(candidates), axis=1)
+    settings = z[np.divmod(rows, z.shape[1])]
+    points = np.moveaxis(settings.T[..., None].repeat(len(candidates), axis=2), 0, 2)  # each coordinate in one piece
     points[..., position] = transform.axes[position].snap(candidates.T)
     return points, encoding[rows // z.shape[1]]

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sktre._backend import Tensor, like, logsumexp, namespace, special
+from sktre._backend import Tensor, like, logsumexp, namespace, ndtr, special
 from sktre.data.validation import Array
 from sktre.parameters.axes import LOG_ROOT_2PI, Axis, DiscreteAxis
 
@@ -56,16 +56,12 @@ def components(raw: Tensor, max_log_sd: Tensor, middle: Tensor, half: Tensor | N
 def truncate(log_weight: Tensor, mean: Tensor, log_sd: Tensor, middle: Tensor, half: Tensor) -> Components:
     """Confine the components to `middle` ± `half`. A mean that lies too far outside is pulled in."""
     xp = namespace(mean)
-    erfc = special(mean).erfc
     sd = xp.exp(log_sd)
     offset = mean - middle
     overshoot = (abs(offset) - half - _REACH * sd).clip(min=0)
     distance = abs(offset) - overshoot
-    rate = _ROOT_HALF / sd
-    past_near_limit = erfc(((distance - half) * rate).clip(-6, 6))
-    past_far_limit = erfc(((distance + half) * rate).clip(max=6))
-    inside = past_near_limit - past_far_limit
-    return Components(log_weight, mean - xp.sign(offset) * overshoot, log_sd, xp.log(inside / 2))
+    inside = ndtr((half - distance) / sd) - ndtr((-half - distance) / sd)
+    return Components(log_weight, mean - xp.sign(offset) * overshoot, log_sd, xp.log(inside))
 
 
 def log_density(c: Components, e: Tensor) -> Tensor:
@@ -119,6 +115,25 @@ class Mixture:
         mean = self.mean.clip(middle - _FARTHEST_MEAN / self.scale, middle + _FARTHEST_MEAN / self.scale)
         return Components(self.log_weight, mean, self.log_sd, np.zeros_like(mean))
 
+    def take(self, rows: Array) -> Self:
+        """The mixtures of those rows."""
+        parts = Components(*(part.take(rows, axis=1) for part in self.parts))
+        taken = replace(
+            self, centre=self.centre[rows], log_weight=parts.log_weight, mean=parts.mean, log_sd=parts.log_sd
+        )
+        vars(taken)["parts"] = parts
+        return taken
+
+    def expectation(self) -> Array:
+        """The mean of z in each row."""
+        log_weight, mean, log_sd, log_inside = self.parts
+        if self.axis.bounded:  # a limit pushes a component's mean away from it
+            ends = ((np.array([[-1], [1]]) * self.axis.limit - self.centre) / self.scale).astype(mean.dtype)
+            distances = (ends[:, None] - mean) * np.exp(-log_sd)
+            lower, upper = np.exp(log_sd - log_inside - LOG_ROOT_2PI - np.minimum(distances**2 / 2, 60))
+            mean = mean + (lower - upper)
+        return self.centre + self.scale * (np.exp(log_weight) * mean).sum(axis=0)
+
     def log_density(self, z: Array, rows: Array | slice = slice(None)) -> Array:
         """The log density of `z`, `(N, P)`, whose column p belongs to row `rows[p]`."""
         e = ((z - self.centre[rows]) * (1 / self.scale)).astype(self.mean.dtype)
@@ -141,7 +156,6 @@ class Mixture:
 
     def draw(self, u: Tensor) -> Tensor:
         """Turn uniforms `(R, m)` into draws: u picks a component, and what is left of it the quantile."""
-        normal = special(u)
         limit = self.axis.limit
         picked, u = self._pick_components(u)
         sd = self.scale * namespace(u).exp(like(self.log_sd.take(picked), u))
@@ -149,10 +163,10 @@ class Mixture:
         farthest = limit + _REACH * sd if self.axis.bounded else _FARTHEST_MEAN
         mean = mean.clip(-farthest, farthest)  # as `parts` moves it
         if self.axis.bounded:
-            low = normal.ndtr((-limit - mean) / sd)
-            high = normal.ndtr((limit - mean) / sd)
+            low = ndtr((-limit - mean) / sd)
+            high = ndtr((limit - mean) / sd)
             u = low + u * (high - low)
-        return (mean + sd * normal.ndtri(u)).clip(-limit, limit)
+        return (mean + sd * special(u).ndtri(u)).clip(-limit, limit)
 
     def _pick_components(self, u: Tensor) -> tuple[Tensor, Tensor]:
         """For each of `u`, a flat index into the `(K, R)` components, and a uniform within that component."""
@@ -160,8 +174,8 @@ class Mixture:
         n_components, n_rows = self.mean.shape
         weight = xp.exp(self.log_weight)
         weight_before = like(np.tri(n_components, k=-1), weight) @ weight
-        component = (weight_before[1:, :, None] < like(u, weight)).sum(0)
-        picked = xp.arange(n_rows, device=u.device)[:, None] + n_rows * component
+        component = (weight_before[1:, :, None] < like(u, weight)).sum(0, dtype=xp.int16)
+        picked = xp.arange(n_rows, device=u.device)[:, None] + n_rows * like(component, component, np.int64)
         within = (u - weight_before.take(picked)) / weight.take(picked).clip(min=1e-30)
         return picked, within.clip(1e-7, 1 - 1e-7)
 
@@ -177,7 +191,7 @@ class Mixture:
 
     def edges(self, negligible: float) -> Array:
         """Sorted cuts `(R, E)` that hold all but a `negligible` mass, and fence in every narrow component."""
-        low, high = self._extent(negligible)
+        low, high = self.extent(negligible)
         sd = np.exp(self.parts.log_sd)
         is_heavy = self.parts.log_weight > np.log(30 * negligible)
         is_narrow = is_heavy & (sd < (high - low) / (60 * self.scale))
@@ -192,7 +206,7 @@ class Mixture:
         edges[rows, 1:-1] = np.sort(np.clip(fences, low[rows], high[rows]), axis=0).T
         return edges
 
-    def _extent(self, negligible: float) -> tuple[Array, Array]:
+    def extent(self, negligible: float) -> tuple[Array, Array]:
         """For each row, the ends in z of an interval that holds all but a `negligible` mass."""
         log_weight, mean, log_sd, log_inside = self.parts
         depth = log_weight - log_inside - float(np.log(negligible))

@@ -15,15 +15,29 @@ from sktre.factors.mixture import Mixture, components, widest
 from sktre.factors.neural import NetworkFactors
 from sktre.parameters.transform import Transform
 
+_LEAST_TO_SPLIT = 64  # draws for a row. For fewer, one call for all members is quicker
+
 
 @learned("mixture_factors")
 class MixtureFactors(NetworkFactors, NormalizedFactors):
-    def density(self, transform: Transform, position: int, encoding: Array, z: Array, dtype: type) -> Mixture:
+    def part_to_draw(
+        self, transform: Transform, position: int, encoding: Array, z: Array, u: Array, dtype: type
+    ) -> tuple[Mixture, Array]:
+        """A draw comes from one member, so the others need not run."""
+        if position == 0 or z.shape[1] < _LEAST_TO_SPLIT:
+            return super().part_to_draw(transform, position, encoding, z, u, dtype)
+        within = u * len(self.weights["input"])
+        members = like(within, within, np.int8)
+        return self.density(transform, position, encoding, z, dtype, members[:, 0]), within - members
+
+    def density(
+        self, transform: Transform, position: int, encoding: Array, z: Array, dtype: type, members: Array | None = None
+    ) -> Mixture:
         axis = transform.axes[position]
         scale = float(self.start.scale[position])
         centre = self.start.conditional_centre(position, encoding, z)
         earlier = z[..., :position]
-        outputs = self.run_head(position, encoding, earlier, self.start.residuals(encoding, earlier), dtype)
+        outputs = self.run_head(position, encoding, earlier, self.start.residuals(encoding, earlier), dtype, members)
         n_members = len(outputs)
         raw = namespace(outputs).moveaxis(outputs.reshape(n_members, 3, -1, len(centre)), 0, 2)
         max_log_sd = like(np.log(widest(axis) / scale), raw)

@@ -55,8 +55,13 @@ class NetworkFactors(Factors):
         """`array` where the heads run. With its arguments there, a mixture and its draws stay there."""
         return like(array, self._head_weights["head_output"], array.dtype)
 
-    def run_head(self, index: int, encoding: Array, z: Array, residual: Array, dtype: type) -> Array:
-        """Head `index` on the leading coordinates `z` and their residuals, `(n, m, k)`: `(members, outputs, n·m)`."""
+    def run_head(
+        self, index: int, encoding: Array, z: Array, residual: Array, dtype: type, members: Array | None = None
+    ) -> Array:
+        """Head `index` on the leading coordinates `z` and their residuals, `(n, m, k)`: `(members, outputs, n·m)`.
+
+        With `members`, `(n·m,)`, each point gets the outputs of that one alone.
+        """
         n, m, k = z.shape
         weights = {name: like(w, w, dtype) for name, w in network.one_head(self._head_weights, index).items()}
         weights["head_context"] = weights["head_context"][..., : CONTEXT_PER_COORDINATE * k]
@@ -64,6 +69,8 @@ class NetworkFactors(Factors):
         inputs = context(*(like(namespace(z).moveaxis(part, 2, 0), beside) for part in (z, residual)))
         hidden = like(encoding[:, self.start.n_columns :].T, beside)
         entry = network.head_entry(weights, hidden.reshape(len(beside), -1, n))
+        if members is not None and not self.is_on_device:
+            return _run_members(weights, entry, inputs.reshape(len(inputs), -1), members)
 
         most_columns = _GPU_COLUMNS if self.is_on_device else _CACHE_COLUMNS
         pieces = []
@@ -72,7 +79,10 @@ class NetworkFactors(Factors):
                 piece = inputs[:, rows, points]
                 columns = piece.reshape(len(piece), piece.shape[1] * piece.shape[2])
                 pieces.append(network.head(weights, entry[..., rows], columns))
-        return like(namespace(beside).concatenate(pieces, -1), z, dtype)
+        outputs = namespace(beside).concatenate(pieces, -1)
+        if members is not None:  # a GPU is quicker at running them all
+            outputs = outputs.take_along_dim(like(members, outputs, np.int64)[None, None], 0)
+        return like(outputs, z, dtype)
 
     @cached_property
     def _head_weights(self) -> network.Weights:
@@ -95,6 +105,21 @@ class TwoSampleNetwork:
 
     def log_ratio(self, features: Array) -> Array:
         return network.lone_output(self.weights, features.T)
+
+
+def _run_members(weights: network.Weights, entry: Array, inputs: Array, members: Array) -> Array:
+    """Column j of `inputs` through member `members[j]`."""
+    order = members.argsort(kind="stable")
+    points_per_row = len(members) // entry.shape[-1]
+    pieces = []
+    for k, own in enumerate(np.split(order, np.cumsum(np.bincount(members))[:-1])):
+        one = {name: array[k : k + 1] for name, array in weights.items()}
+        for part in row_chunks(len(own), 1, 2 * _CACHE_COLUMNS) if len(own) else ():
+            rows = own[part] // points_per_row if entry.shape[-1] > 1 else [0]
+            pieces.append(network.head(one, entry[k : k + 1].take(rows, axis=-1), inputs.take(own[part], axis=1)))
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    return np.concatenate(pieces, axis=-1).take(place, axis=-1)
 
 
 def context(z: Tensor, residual: Tensor) -> Tensor:

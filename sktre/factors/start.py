@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sktre._backend import like
+from sktre._backend import like, namespace
 from sktre._saving import learned
 from sktre.data.validation import Array
 from sktre.factors.mixture import Mixture
@@ -96,9 +96,12 @@ class LinearStart:
     def residuals(self, encoding: Array, z: Array) -> Array:
         """The residuals of the leading coordinates `z`, `(n, m, k)`."""
         k = z.shape[-1]
-        from_x = encoding[:, None, :k]
-        from_earlier = z @ like(self.coupling[:k, :k], z)
-        return (z - from_x - from_earlier) / like(self.scale[:k], z)
+        # With the coordinate first, every operation runs along a long axis.
+        xp = namespace(z)
+        contrast = like(((np.eye(k) - self.coupling[:k, :k]) / self.scale[:k]).T, z)
+        residuals = (contrast @ xp.moveaxis(z, 2, 0).reshape(k, z.shape[0] * z.shape[1])).reshape(k, *z.shape[:2])
+        residuals -= (encoding[:, :k] / like(self.scale[:k], z)).T[..., None]
+        return xp.moveaxis(residuals, 0, 2)
 
     def proposal(self, transform: Transform, position: int, encoding: Array, z: Array) -> Mixture:
         """The regression's normal for the coordinate at `position`."""

@@ -5,6 +5,7 @@
 z is `(n, m, d)`: m points for each of the n rows of `encoding`.
 """
 
+from functools import lru_cache, partial
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from sktre._saving import learned
 from sktre.data.validation import Array
 from sktre.factors.base import Conditional, Factors
 from sktre.factors.calibration import Pairs
+from sktre.factors.envelope import Envelope
 from sktre.factors.maps import LogitMap
 from sktre.parameters.transform import Transform
 
@@ -34,14 +36,11 @@ class Telescope:
             z = z[:, :1]  # nothing comes earlier, so all of a row's points share it
         raw = self.factors.conditional(self.transform, position, encoding, z, dtype)
         maps = self.maps[self.transform.block_of(position)]
+        return Conditional(raw.proposal, lambda candidates, rows: _calibrate(maps, raw.logit(candidates, rows)))
 
-        def logit(candidates: Array, rows: Array) -> Array:
-            logits = raw.logit(candidates, rows)
-            for calibrate in maps:
-                logits = calibrate(logits)
-            return logits
-
-        return Conditional(raw.proposal, logit)
+    def envelope(self, block: int) -> Envelope:
+        """For draws from that block's calibrated mixture."""
+        return _envelope(self.maps[block])
 
     def logits(self, encoding: Array, z: Array, dtype: type) -> Array:
         """Each block's calibrated logit at `z`: `(n, m, n_blocks)`."""
@@ -85,6 +84,18 @@ class Telescope:
         conditional = self.conditional(block[-1], encoding, z if len(block) == 1 else both, np.float32)
         logits = logit_at(conditional, both[..., block[-1]]).astype(float)
         return Pairs(logits[:, 0], logits[:, 1:], log_weight), both[:, 1:]
+
+
+@lru_cache(maxsize=256)
+def _envelope(maps: tuple[LogitMap, ...]) -> Envelope:
+    """Kept by its maps, since a wrapper builds its telescope anew for each call."""
+    return Envelope.of(partial(_calibrate, maps))
+
+
+def _calibrate(maps: tuple[LogitMap, ...], logits: Array) -> Array:
+    for mapping in maps:
+        logits = mapping(logits)
+    return logits
 
 
 def logit_at(conditional: Conditional, values: Array) -> Array:

@@ -62,7 +62,7 @@ def candidate_views(x: Array, z: Array, scaler: ColumnScaler) -> Iterator[Featur
     if relevant.sum() <= 0.8 * (scaler.gain > 0).sum() > 0:
         yield plain.narrowed(relevant)
     pooling = RepeatPooling.find(x, z, relevant)
-    if pooling is not None and pooling.n_essential <= x.shape[1]:
+    if pooling is not None and pooling.n_essential <= x.shape[1] and len(pooling.others) <= 0.85 * relevant.sum():
         view, pooled = _reduced(pooling, x)
         essential = view.columns < pooling.n_essential  # all stay: a covariate's matter only through the others'
         yield view.narrowed(essential)

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtr, ndtri
 
 from sktre._saving import learned
 from sktre.data.validation import Array
@@ -48,6 +48,10 @@ class Axis:
     def log_reference(self, z: Array) -> Any:
         """The reference's log density at `z`."""
         return _LOG_UNIFORM_DENSITY if self.bounded else -0.5 * z * z - LOG_ROOT_2PI
+
+    def cdf(self, z: Array) -> Array:
+        """The reference's distribution function."""
+        return (z / UNIFORM_LIMIT + 1) / 2 if self.bounded else ndtr(z)
 
     def quantile(self, u: Array) -> Array:
         """The reference's quantile function."""

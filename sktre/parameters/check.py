@@ -78,7 +78,8 @@ def _worst_fault(prior: Prior, theta: Array, draws: Array, misfit: Array) -> str
 
 def _misfit(theta: Array, draws: Array) -> Array:
     """In standard errors, `(d, d)`: of each parameter's distribution on the diagonal, of each pair's off it."""
-    theta = theta[:: 1 + len(theta) // _MOST_ROWS]
+    if len(theta) > _MOST_ROWS:  # at random, since a stride could keep step with a design that repeats
+        theta = np.random.default_rng(0).choice(theta, _MOST_ROWS, replace=False)
     n = len(theta)
     ranks = levels(np.vstack([theta, draws])).astype(float)
     # Repeating a θ on purpose adds rows but no evidence against the prior.

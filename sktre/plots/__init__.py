@@ -6,6 +6,7 @@ Those of one data set also have `from_posterior`. To overlay several, pass the f
 from sktre.plots.chebyshev import ChebyshevDisplay
 from sktre.plots.corner import CornerDisplay
 from sktre.plots.coverage import CoverageDisplay
+from sktre.plots.forecast import ForecastDisplay
 from sktre.plots.gibbs import GibbsDisplay
 from sktre.plots.ranks import RankDisplay
 from sktre.plots.reliability import ReliabilityDisplay
@@ -16,6 +17,7 @@ __all__ = [
     "ChebyshevDisplay",
     "CornerDisplay",
     "CoverageDisplay",
+    "ForecastDisplay",
     "GibbsDisplay",
     "RankDisplay",
     "ReliabilityDisplay",

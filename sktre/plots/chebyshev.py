@@ -9,8 +9,8 @@ import numpy as np
 from sktre.data.validation import Array
 from sktre.diagnostics.models import posterior_of
 from sktre.plots.base import Display, legend, style
-from sktre.posterior.autoregressive import AutoregressiveSampler
 from sktre.posterior.given import Posterior
+from sktre.posterior.series import SeriesFitter
 from sktre.posterior.telescope import TelescopePosterior
 from sktre.sampling.chebyshev import Panels
 from sktre.sampling.density import ChebyshevDensity, log_values
@@ -50,7 +50,7 @@ class ChebyshevDisplay(Display):
             raise ValueError("This estimator does not draw by Chebyshev series. For any density, use from_density.")
         encoding = learned.telescope.factors.encode(posterior.features)
         z = np.zeros((1, 1, len(learned.transform.axes)))
-        sampler = AutoregressiveSampler(learned.telescope, learned.chebyshev, np.float64)
+        sampler = SeriesFitter(learned.telescope, learned.chebyshev, np.float64)
         conditional = learned.telescope.conditional(0, encoding, z, np.float64)
 
         def log_density(points: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from sktre._random import Seed, stream
 from sktre.data.validation import Array, as_theta
-from sktre.diagnostics.models import default_names, draws_of, model_of, posterior_of
+from sktre.diagnostics.models import default_names, draws_of, for_data, model_of, posterior_of
 from sktre.model import Model
 from sktre.plots.base import Display, as_label, curves_on, legend, style
 from sktre.posterior.given import Posterior
@@ -46,7 +46,7 @@ class CornerDisplay(Display):
             draws = posterior.sample(_DRAWS, random_state=0)
             names = names or posterior.parameter_names
             if mode is None:
-                mode = posterior.describe()["mode"].to_numpy()
+                mode = posterior.describe()["mode"].to_numpy()[: len(posterior.parameter_names)]
             if prior_draws is None:
                 prior_draws = _prior_draws(posterior.model, 0)
         self.draws = as_theta(draws, names)
@@ -68,6 +68,7 @@ class CornerDisplay(Display):
         random_state: Seed = 0,
     ) -> Self:
         """Plot the posterior of `x_obs`, under `name` in the legend. A `Posterior` needs no `x_obs`."""
+        estimator = for_data(estimator, x_obs)
         draws = draws_of(estimator, x_obs, n_samples, random_state)
         model = model_of(estimator, draws)
         is_posterior = isinstance(estimator, Posterior)
@@ -75,7 +76,7 @@ class CornerDisplay(Display):
         display = cls(
             draws,
             names=model.parameter_names,
-            mode=table["mode"].to_numpy(),
+            mode=table["mode"].to_numpy()[: draws.shape[1]],
             truth=truth,
             prior_draws=_prior_draws(model, random_state),
         )

@@ -64,7 +64,7 @@ class CoverageDisplay(Display):
                     panel.fill_between([0, 1], [-band, 1 - band], [band, 1 + band], **BAND, label="95% band")
                     panel.plot([0, 1], [0, 1], **GUIDE)
                 look = style(len(curves_on(panel)))
-                panel.plot(part.levels, part.empirical, **look, label=f"{label}, W1 {part.w1:.3f}", gid="curve")
+                panel.plot(part.levels, part.empirical, **look, label=f"{label}, error {part.w1:.3f}", gid="curve")
                 panel.set(xlim=(0, 1), ylim=(0, 1))
                 legend(panel, loc="upper left", fontsize="x-small")
         return self

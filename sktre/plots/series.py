@@ -1,14 +1,14 @@
 """A series against the trawl process fitted to it."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from sktre._random import Seed
 from sktre.data.validation import Array, as_numbers, check_count
+from sktre.diagnostics.models import as_simulated, for_data, model_of
 from sktre.diagnostics.predictive import data_and_simulator, posterior_predictive
+from sktre.diagnostics.series import sample_autocorrelation
 from sktre.plots.base import Display, legend, style
 from sktre.posterior.given import Posterior
 
@@ -47,7 +47,7 @@ class SeriesDisplay(Display):
         """Plot `x_obs` against its predictive series. A `Pipeline` brings a simulator, and a `Posterior` its data."""
         x_obs, simulator = data_and_simulator(estimator, x_obs, simulator)
         simulated = posterior_predictive(estimator, x_obs, simulator, n_samples=n_samples, random_state=random_state)
-        series = estimator.x_obs if x_obs is None else x_obs
+        series = as_simulated(model_of(for_data(estimator, x_obs)), estimator.x_obs if x_obs is None else x_obs)
         return cls(series, simulated, max_lag=max_lag).plot(ax=ax)
 
     @classmethod
@@ -68,37 +68,44 @@ class SeriesDisplay(Display):
 
     def plot(self, ax: Any = None) -> Self:
         left, right = self._panels(ax, 1, 2, (4.6, 3.2))[0]
-        self._band(left, np.arange(self.max_lag + 1), partial(_autocorrelation, max_lag=self.max_lag))
+        lags = np.arange(self.max_lag + 1)
+        rows = [np.asarray(series, float) for series in (self.series, *self.simulated)]
+        _plot_in_band(left, lags, sample_autocorrelation(rows, self.max_lag))
         left.set(xlabel="lag", ylabel="autocorrelation")
+        left.locator_params(axis="x", integer=True)
         legend(left)
 
-        edges = _bin_edges(self.series[np.isfinite(self.series)])
-        self._band(right, (edges[1:] + edges[:-1]) / 2, partial(_histogram, edges=edges))
-        right.set(xlabel="value", ylabel="density")
+        are_counts = all(np.nansum(series % 1) == 0 for series in rows)
+        edges = _bin_edges(self.series[np.isfinite(self.series)], are_counts)
+        densities = np.array([_histogram(series, edges) for series in rows])
+        _plot_in_band(right, (edges[1:] + edges[:-1]) / 2, densities, as_bars=are_counts)
+        right.set(xlabel="count" if are_counts else "value", ylabel="probability" if are_counts else "density")
+        right.locator_params(axis="x", integer=are_counts)
         return self
 
-    def _band(self, ax: Any, at: Array, measure: Callable[[Array], Array]) -> None:
-        """`measure` of the data, over its median and band among the simulated series."""
-        simulated = [measure(np.asarray(series)) for series in self.simulated]
-        low, median, high = np.quantile(simulated, _LEVELS, axis=0)
-        ax.fill_between(at, low, high, color=style(0)["color"], alpha=0.25, linewidth=0, label="fitted, 90% band")
-        ax.plot(at, median, **style(0), label="fitted, median")
-        ax.plot(at, measure(self.series), "ko", markersize=3.5, label="data")
+
+def _plot_in_band(ax: Any, at: Array, measures: Array, as_bars: bool = False) -> None:
+    """The first row of `measures`, which is the data's, over the median and the band of the others."""
+    low, median, high = np.quantile(measures[1:], _LEVELS, axis=0)
+    band = {"color": style(0)["color"], "alpha": 0.25, "linewidth": 0, "label": "fitted, 90% band"}
+    line = style(0)
+    if as_bars:
+        ax.bar(at, high - low, 0.8 * (at[1] - at[0]), low, **band)
+        line |= {"linestyle": "none", "marker": "_"}
+    else:
+        ax.fill_between(at, low, high, **band)
+    ax.plot(at, median, **line, label="fitted, median")
+    ax.plot(at, measures[0], "ko", markersize=3.5, label="data")
 
 
-def _autocorrelation(series: Array, max_lag: int) -> Array:
-    centred = series - np.nanmean(series)
-    n = len(centred)
-    covariance = np.array([np.nanmean(centred[lag:] * centred[: n - lag]) for lag in range(max_lag + 1)])
-    return covariance / (covariance[0] or 1)
-
-
-def _bin_edges(values: Array) -> Array:
-    are_small_counts = (values == values.round()).all() and np.ptp(values) < 40
-    if are_small_counts:
-        return np.arange(values.min() - 1.5, values.max() + 2)
-    margin = 0.05 * np.ptp(values)
-    return np.linspace(values.min() - margin, values.max() + margin, 31)
+def _bin_edges(values: Array, are_counts: bool) -> Array:
+    """Every bin holds equally many of the whole numbers, where the values are those."""
+    if (values % 1).any():
+        margin = 0.05 * np.ptp(values)
+        return np.linspace(values.min() - margin, values.max() + margin, 31)
+    width = np.ptp(values) // 40 + 1
+    lowest = max(values.min() - width, 0) if are_counts and values.min() >= 0 else values.min() - width
+    return np.arange(lowest - 0.5, values.max() + 2 * width, width)
 
 
 def _histogram(series: Array, edges: Array) -> Array:

@@ -5,13 +5,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from sktre.data.rows import row_chunks
 from sktre.data.validation import Array, finite_rows, refuse_failed_trials
 from sktre.parameters.transform import Transform
+from sktre.posterior.pieces import PAIRS
 from sktre.sampling.mode import find_mode
+
+MEAN_DRAWS = 512  # evenly spread, and so worth tens of thousands of independent ones
 
 
 class AmortizedPosterior(ABC):
@@ -31,6 +35,19 @@ class AmortizedPosterior(ABC):
     @abstractmethod
     def log_ratios(self, theta: Array, x: Array, per_factor: bool) -> Array:
         """`(n, m, n_factors)` terms that sum to the log ratio; each is its factor's own if `per_factor`."""
+
+    def means(self, x: Array) -> Array:
+        """`(n, d)`."""
+        return np.concatenate([draws.mean(axis=1) for draws, _ in self.draws(x, MEAN_DRAWS, None)])
+
+    def scored_draws(self, x: Any, n_samples: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws, `(n, n_samples, d)`, and their `relative_log_prob`."""
+        draws = self.all_draws(x, n_samples, rng)
+        return draws, self.relative_log_prob(draws, x)
+
+    def tasks(self, n_rows: int, n_samples: int) -> list[slice]:
+        """The rows that one worker takes at a time."""
+        return row_chunks(n_rows, n_samples, 2 * PAIRS)
 
     @property
     def blocks(self) -> list[list[str]] | None:

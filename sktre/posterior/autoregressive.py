@@ -2,67 +2,78 @@
 
     z_j = F_j⁻¹(u_j),   where F_j is the CDF of reference(z_j) exp(logit(x, z_≤j)) and u_j is uniform
 
-An uncalibrated mixture is its own conditional. Anything else is reference × ratio, fitted by Chebyshev
-series. In a block of two, the first coordinate's density is the integral over the second: a tensor grid.
+An uncalibrated mixture is its own conditional. Many draws from a calibrated one are quickest by rejection. Anything
+else goes through its Chebyshev series.
 """
 
-from functools import partial
-
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from sktre._backend import like
-from sktre._saving import learned
-from sktre.data.messages import warn
 from sktre.data.validation import Array
-from sktre.factors.base import Conditional, NormalizedFactors, candidate_points
+from sktre.factors.base import Conditional, NormalizedFactors
+from sktre.factors.mixture import Mixture
 from sktre.factors.neural import NetworkFactors
 from sktre.factors.telescope import Telescope, logit_at
 from sktre.parameters.axes import DiscreteAxis
-from sktre.sampling.chebyshev import PANEL_DEGREE, Panels, between, fit_panels
+from sktre.posterior.series import ChebyshevSettings, SeriesFitter
+from sktre.sampling.chebyshev import Panels
 
-DEFAULT_TOL = 1e-3
-_MAX_PANELS = 128
-_FEW_CELLS = 32
-_CELL_DEGREE = 12
-_GRID_DEGREE = 18  # the cost of a tensor grid is the square of it
-_SEARCH_SDS = np.array([-np.inf, -6, -1.2, 1.2, 6, np.inf])
-
-
-@learned("chebyshev_settings")
-class ChebyshevSettings:
-    always: bool = False  # even where a mixture could be drawn from directly
-    degree: int | None = None
-    tol: float = DEFAULT_TOL
+_LEAST_FOR_REJECTION = 256  # draws
 
 
 class AutoregressiveSampler:
-    """Serves one call, and keeps the worst error of its fits for `report`."""
+    """Serves one call. With `rng` it may use more random numbers than the uniforms that it is given."""
 
-    def __init__(self, telescope: Telescope, settings: ChebyshevSettings, dtype: type) -> None:
+    def __init__(
+        self, telescope: Telescope, settings: ChebyshevSettings, dtype: type, rng: np.random.Generator | None = None
+    ) -> None:
         self.telescope = telescope
         self.transform = telescope.transform
-        self.settings = settings
+        self.series = SeriesFitter(telescope, settings, dtype)
         self.dtype = dtype
-        self.worst_error = 0.0
+        self.rng = rng
 
-    def draw(self, encoding: Array, u: Array) -> Array:
-        """Map uniforms `(n, m, d)` to draws of z."""
+    def draw(self, encoding: Array, u: Array, n_known: int = 0, innovations: Array | None = None) -> Array:
+        """Map uniforms `(n, m, d)` to draws of z. The first `n_known` columns of `u` hold z itself.
+
+        `innovations` is filled with each coordinate's distance from its conditional mean, on the host.
+        """
         original = u
         factors = self.telescope.factors
-        if self.stays_on_device and isinstance(factors, NetworkFactors):
+        if self.stays_on_device and isinstance(factors, NetworkFactors) and innovations is None:
             encoding = factors.nearby(encoding)
             u = factors.nearby(u)
-        z = 0 * u  # an array or a tensor, like u
-        for position, axis in enumerate(self.transform.axes):
-            conditional = self.telescope.conditional(position, encoding, z, self.dtype)
-            uniforms = u[..., position].reshape(len(conditional.proposal.centre), -1)
-            if self._is_direct(position):
-                drawn = conditional.proposal.draw(uniforms)
+        u = _by_coordinate(u)
+        z = 0 * u  # an array or a tensor, laid out like u
+        z[..., :n_known] = u[..., :n_known]
+        for position, axis in enumerate(self.transform.axes[n_known:], n_known):
+            uniforms = u[..., position].reshape(-1, 1) if position else u[..., 0]
+            if isinstance(factors, NormalizedFactors) and self._is_direct(position):
+                law, uniforms = factors.part_to_draw(self.transform, position, encoding, z, uniforms, self.dtype)
+                drawn = law.draw(uniforms)
+                mean = None if innovations is None else law.expectation()
             else:
-                drawn = self.fit(position, conditional, encoding, z).ppf(uniforms)
+                drawn, mean = self._draw_mapped(position, encoding, z, uniforms, innovations is not None)
             z[..., position] = axis.snap(drawn).reshape(z.shape[:2])
-        return like(z, original)
+            if innovations is not None and mean is not None:
+                innovations[..., position] = (drawn - mean[:, None]).reshape(z.shape[:2])
+        return z if isinstance(z, np.ndarray) else like(z, original)
+
+    def draw_with_log_ratio(self, encoding: Array, u: Array) -> tuple[Array, Array]:
+        """Draws, and the sum of their relative `log_ratios`, for little more than the cost of either."""
+        z = _by_coordinate(np.zeros(u.shape))
+        total = np.zeros(u.shape[:2])
+        for b, block in enumerate(self.transform.blocks):
+            for position in block:
+                conditional = self.telescope.conditional(position, encoding, z, self.dtype)
+                uniforms = u[..., position].reshape(len(conditional.proposal.centre), -1)
+                law = self._law(position, conditional, encoding, z)
+                drawn = law.draw(uniforms) if isinstance(law, Mixture) else law.ppf(uniforms)
+                z[..., position] = self.transform.axes[position].snap(drawn).reshape(total.shape)
+                if b and position == block[0] and isinstance(law, Panels):
+                    total -= law.log_integral.reshape(total.shape)
+            total += logit_at(conditional, z[..., position])
+        return z, total
 
     @property
     def stays_on_device(self) -> bool:
@@ -85,76 +96,59 @@ class AutoregressiveSampler:
                 continue
             if len(block) > 1:
                 conditional = self.telescope.conditional(block[0], encoding, z, self.dtype)
-            log_normaliser = self.fit(block[0], conditional, encoding, z).log_integral
+            log_normaliser = self.series.fit(block[0], conditional, encoding, z).log_integral
             result[..., b] -= log_normaliser.reshape(len(z), -1)
         return result
 
     def report(self) -> None:
-        """Warn if any series fell well short of the tolerance."""
-        if self.worst_error > 10 * self.settings.tol:
-            remedy = "Raise tol, or use a smoother classifier."
-            if self.settings.degree:
-                remedy = "Raise degree, or leave it at 'auto'."
-            warn(
-                f"The Chebyshev series did not converge: a CDF may be off by {self.worst_error:.1g}. {remedy}",
-                ConvergenceWarning,
-            )
+        self.series.report()
 
     def _is_direct(self, position: int) -> bool:
         """Whether the proposal at `position` is drawn from as it is, with no series."""
         is_mapped = self.telescope.maps[self.transform.block_of(position)]
-        return isinstance(self.telescope.factors, NormalizedFactors) and not is_mapped and not self.settings.always
+        is_mixture = isinstance(self.telescope.factors, NormalizedFactors)
+        return is_mixture and not is_mapped and not self.series.settings.always
 
-    def log_density(
-        self, position: int, conditional: Conditional, encoding: Array, z: Array, points: Array, rows: Array
-    ) -> Array:
-        """The unnormalised conditional at `position`."""
-        if position + 1 in self.transform.ends:
-            logs = conditional.logit(points, rows)
-        else:
-            logs = self._integrate_next(position, points, rows, encoding, z if position else z[:, :1])
-        return logs + self.transform.axes[position].log_reference(points.astype(logs.dtype))
-
-    def fit(self, position: int, conditional: Conditional, encoding: Array, z: Array) -> Panels:
-        """The Chebyshev series of the conditional's density, for each of its rows."""
-        axis = self.transform.axes[position]
-        settings = self.settings
-        block = self.transform.blocks[self.transform.block_of(position)]
-        degree = PANEL_DEGREE if len(block) == 1 else _GRID_DEGREE
-        edges = self._first_cuts(conditional)
-        snap = None
-        if isinstance(axis, DiscreteAxis):  # the density jumps between cells, so panels end where cells do
-            snap = axis.nearest_edge
-            if len(axis.values) <= _FEW_CELLS:
-                edges = np.tile(axis.edges, (len(edges), 1))
-                degree = _CELL_DEGREE
-            else:
-                cells = axis.cell(edges)
-                cells[:, -1] += 1
-                edges = axis.edges[cells]
-        panels = fit_panels(
-            partial(self.log_density, position, conditional, encoding, z),
-            *between(edges),
-            tol=settings.tol,
-            degree=settings.degree or degree,
-            max_panels=0 if settings.degree else _MAX_PANELS,
-            domain=(-axis.limit, axis.limit),
-            snap=snap,
+    def _law(self, position: int, conditional: Conditional, encoding: Array, z: Array) -> Mixture | Panels:
+        return (
+            conditional.proposal if self._is_direct(position) else self.series.fit(position, conditional, encoding, z)
         )
-        self.worst_error = max(self.worst_error, panels.error.max())
-        return panels
 
-    def _first_cuts(self, conditional: Conditional) -> Array:
-        """Where the mass is. A mixture knows; for other factors the proposal is a hint, so cover the axis."""
-        proposal = conditional.proposal
-        if isinstance(self.telescope.factors, NormalizedFactors):
-            return proposal.edges(self.settings.tol / 100)
-        cuts = proposal.centre[:, None] + proposal.scale * np.exp(proposal.log_sd[0, :, None]) * _SEARCH_SDS
-        return np.clip(cuts, -proposal.axis.limit, proposal.axis.limit)
+    def _draw_mapped(
+        self, position: int, encoding: Array, z: Array, u: Array, with_mean: bool
+    ) -> tuple[Array, Array | None]:
+        """The quick way that suits, and then a full series for the settings that it has left."""
+        factors = self.telescope.factors
+        block = self.transform.block_of(position)
+        is_alone = len(self.transform.blocks[block]) == 1
+        if isinstance(factors, NormalizedFactors) and is_alone and not self.telescope.maps[block]:
+            mixture, u = factors.part_to_draw(self.transform, position, encoding, z, u, self.dtype)
+            conditional = Conditional(mixture, mixture.log_ratio)
+        else:
+            conditional = self.telescope.conditional(position, encoding, z, self.dtype)
+        mean = None
+        if self.rng is not None and is_alone and self._can_reject(position, len(u)):
+            envelope = self.telescope.envelope(block)
+            drawn = envelope.draw(conditional.proposal, self.rng)[:, None]
+            left = np.flatnonzero(np.isnan(drawn))
+        else:
+            panels, left = self.series.fit_near_pilots(position, conditional, encoding, z)
+            drawn = panels.ppf(u)
+            mean = panels.expectation() if with_mean else None
+        if len(left):
+            panels = self.series.fit(position, conditional, encoding, z, left)
+            drawn[left] = panels.ppf(u[left])
+            if mean is not None:
+                mean[left] = panels.expectation()
+        return drawn, mean
 
-    def _integrate_next(self, position: int, points: Array, rows: Array, encoding: Array, z: Array) -> Array:
-        """The log integral over the block's second coordinate, with its first at each of `points`."""
-        grid, encoding = candidate_points(self.transform, position, encoding, z, points, rows)
-        second = self.telescope.conditional(position + 1, encoding, grid, self.dtype)
-        inner = self.fit(position + 1, second, encoding, grid)
-        return inner.log_integral.reshape(len(rows), -1).T
+    def _can_reject(self, position: int, n_settings: int) -> bool:
+        """The first coordinate has one series for all the draws of a row, which is quicker still."""
+        is_continuous = not isinstance(self.transform.axes[position], DiscreteAxis)
+        is_mixture = isinstance(self.telescope.factors, NormalizedFactors) and not self.series.settings.always
+        return is_mixture and is_continuous and position > 0 and n_settings >= _LEAST_FOR_REJECTION
+
+
+def _by_coordinate(points: Array) -> Array:
+    """The same `(n, m, d)`, with each coordinate in one piece of memory."""
+    return np.moveaxis(np.moveaxis(points, 2, 0).copy(), 0, 2) if isinstance(points, np.ndarray) else points

@@ -1,26 +1,33 @@
 """Point estimates and intervals for rows of features. They use evenly spread draws, and so never vary."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from sktre.data.validation import Array, check_count, check_size
-from sktre.posterior.amortized import AmortizedPosterior
+from sktre.posterior.amortized import MEAN_DRAWS, AmortizedPosterior
 
-_MEAN_DRAWS = 512  # evenly spread, and so worth tens of thousands of independent ones
 _INTERVAL_DRAWS = 1024
 _TABLE_DRAWS = 8192
 _MODE_DRAWS = 256
 _DRAWS_PER_TAIL = 32
 
 
+class Quantities(Protocol):
+    """Functions of θ that are worth a row of its table."""
+
+    def rows(self, theta: Array) -> dict[str, Array]: ...
+
+    def title(self, rows: dict[str, Array]) -> str: ...
+
+
 def means(posterior: AmortizedPosterior, x: Array) -> Array:
-    return np.concatenate([draws.mean(axis=1) for draws, _ in posterior.draws(x, _MEAN_DRAWS, None)])
+    return posterior.means(x)
 
 
 def medians(posterior: AmortizedPosterior, x: Array) -> Array:
-    return np.concatenate([_quantiles(draws, np.array(0.5)) for draws, _ in posterior.draws(x, _MEAN_DRAWS, None)])
+    return np.concatenate([_quantiles(draws, np.array(0.5)) for draws, _ in posterior.draws(x, MEAN_DRAWS, None)])
 
 
 def modes(posterior: AmortizedPosterior, x: Array) -> Array:
@@ -40,15 +47,20 @@ def intervals(posterior: AmortizedPosterior, x: Array, tails: Array) -> Array:
     return np.concatenate([_quantiles(draws, tails) for draws, _ in groups])
 
 
-def table(posterior: AmortizedPosterior, row: Array, tails: Array, names: list[str]) -> pd.DataFrame:
-    draws = posterior.all_draws(row, _enough_for(tails, _TABLE_DRAWS), None)
-    lower, median, upper = _quantiles(draws, np.array([tails[0], 0.5, tails[1]]))[0].T
-    is_constant = np.ptp(draws[0], axis=0) == 0  # a mean of equal numbers can be off in its last digit
+def table_draws(posterior: AmortizedPosterior, row: Array, tails: Array) -> Array:
+    """The joint mode, and then draws: `(1 + n, d)`."""
+    return np.vstack([modes(posterior, row), posterior.all_draws(row, _enough_for(tails, _TABLE_DRAWS), None)[0]])
+
+
+def table(mode_and_draws: Array, tails: Array, names: list[str]) -> pd.DataFrame:
+    draws = mode_and_draws[1:]
+    lower, median, upper = _quantiles(draws[None], np.array([tails[0], 0.5, tails[1]]))[0].T
+    is_constant = np.ptp(draws, axis=0) == 0  # a mean of equal numbers can be off in its last digit
     columns = {
-        "mean": np.where(is_constant, median, draws[0].mean(axis=0)),
-        "sd": np.where(is_constant, 0, draws[0].std(axis=0)),
+        "mean": np.where(is_constant, median, draws.mean(axis=0)),
+        "sd": np.where(is_constant, 0, draws.std(axis=0)),
         "median": median,
-        "mode": modes(posterior, row)[0],
+        "mode": mode_and_draws[0],
         f"{100 * tails[0]:g}%": lower,
         f"{100 * tails[1]:g}%": upper,
     }

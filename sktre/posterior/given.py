@@ -89,12 +89,28 @@ class Posterior(Saved):
 
     def describe(self, level: float = 0.9) -> pd.DataFrame:
         """A table by parameter: mean, sd, median, joint mode, and the ends of the central interval."""
-        return estimates.table(self.amortized, self.features, estimates.central_tails(level), self.parameter_names)
+        tails = estimates.central_tails(level)
+        theta = estimates.table_draws(self.amortized, self.features, tails)
+        table = estimates.table(theta, tails, self.parameter_names)
+        if (quantities := self.model.quantities) is None:
+            return table
+        rows = quantities.rows(self.with_nuisance(theta[: 1 + len(theta) // 4], 0))
+        further = [name for name in rows if name not in table.index]
+        added = estimates.table(np.column_stack([rows[name] for name in further]), tails, further)
+        return pd.concat([table, added]).rename_axis(columns=quantities.title(rows))
 
     def predictive(self, n_samples: int = 1000, random_state: Seed = None) -> Any:
         """One run of the simulator for each of `n_samples` draws. It needs `infer`, or a Pipeline with a simulator."""
         draw_seed, noise_seed = stream(random_state, "predictive").integers(2**31, size=2).tolist()
-        return self.model.simulate(self.sample(n_samples, draw_seed), noise_seed)
+        return self.model.simulate(self.with_nuisance(self.sample(n_samples, draw_seed), draw_seed), noise_seed)
+
+    def with_nuisance(self, theta: Array, random_state: Seed = None) -> Array:
+        """Draws `theta`, and after them any parameters that were integrated out, such as a series' measurement's."""
+        whole = self.model.with_nuisance
+        if whole is None or self.trials:
+            return theta
+        u = stream(random_state, "nuisance").random((len(theta), len(whole.transform.axes) - theta.shape[1]))
+        return whole.continued(theta, self.features, u)
 
     def check(self, theta: Any = None, x: Any = None) -> "Report":
         """Check this posterior, and whether the model fits its data, on the fresh simulations `theta` and `x`.

@@ -6,7 +6,6 @@ y holds the normal scores of z under the reference, so that no axis has edges.
 """
 
 import numpy as np
-from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 
 from sktre.data.messages import warn
@@ -14,10 +13,10 @@ from sktre.data.validation import Array
 from sktre.factors.telescope import Telescope
 from sktre.posterior.pieces import in_pieces
 from sktre.posterior.scores import from_scores, log_normal, to_scores
+from sktre.sampling.importance import log_integral
 from sktre.sampling.smc import LogTarget, StudentT, temper
 
 MIN_PARTICLES = 500
-_PILOT_PARTICLES = 256
 _PAIRS = 16_384
 
 
@@ -38,30 +37,13 @@ class JointSampler:
         return from_scores(self.transform, y[:, :n_samples])
 
     def log_ratios(self, encoding: Array, z: Array, n_draws: int) -> Array:
-        """The logits at `z`, with the last one normalised by `n_draws` importance draws a row.
-
-        Such a normaliser is usually too small, which would overstate a poor model's density. With the point
-        itself counted among the draws, the result is a lower bound on average.
-        """
+        """The logits at `z`, with the last one normalised as well as `n_draws` importance draws a row would."""
         target = self._target(encoding)
         start = self._start(encoding)
-        pilot, _ = temper(target, start, max(min(_PILOT_PARTICLES, n_draws // 4), n_draws // 16), self.rng, max_moves=2)
-        fitted = StudentT.fit(pilot)
-
-        # An eighth of the draws come from the wider start, in case the pilot has missed some mass.
-        def log_proposal(y: Array) -> Array:
-            return np.logaddexp(fitted.log_density(y) + np.log(7 / 8), start.log_density(y) + np.log(1 / 8))
-
-        near = fitted.draw(n_draws - n_draws // 8, self.rng)
-        wide = start.draw(n_draws // 8, self.rng)
-        draws = np.concatenate([near, wide], axis=1)
-        log_weights = target(draws, np.arange(len(encoding))) - log_proposal(draws)
-        log_total = logsumexp(log_weights, axis=1, keepdims=True)
-
         logits = self.telescope.logits(encoding, z, self.dtype)
         y = to_scores(self.transform, z)
-        own_log_weight = logits.sum(axis=-1) + log_normal(y) - log_proposal(y)
-        logits[..., -1] -= np.logaddexp(log_total, own_log_weight) - np.log(n_draws + 1)
+        at_y = logits.sum(axis=-1) + log_normal(y)
+        logits[..., -1] -= log_integral(target, start, y, at_y, n_draws, self.rng)
         return logits
 
     def report(self) -> None:

@@ -50,7 +50,7 @@ def _draw(sampler: AutoregressiveSampler, encoding: Array, u: Array) -> Array:
     def to_theta(uniforms: Array) -> Array:
         return sampler.transform.from_standard(sampler.draw(encoding, uniforms))
 
-    return in_pieces(to_theta, u, pairs_at_once(sampler))
+    return in_pieces(to_theta, u, 2 * pairs_at_once(sampler))  # a second piece has a price of its own
 
 
 def _draw_evenly(sampler: AutoregressiveSampler, encoding: Array, n_samples: int) -> Array:

@@ -21,12 +21,15 @@ from sktre.factors.base import Factors, NormalizedFactors
 from sktre.factors.maps import LogitMap
 from sktre.factors.telescope import Telescope
 from sktre.parameters.check import looks_drawn_like
+from sktre.parameters.prior import Prior
 from sktre.parameters.transform import Transform
 from sktre.posterior.amortized import AmortizedPosterior
-from sktre.posterior.autoregressive import AutoregressiveSampler, ChebyshevSettings
+from sktre.posterior.autoregressive import AutoregressiveSampler
 from sktre.posterior.joint import MIN_PARTICLES, JointSampler
+from sktre.posterior.means import CONTROLLED_DRAWS, controlled_means
 from sktre.posterior.pieces import PAIRS, in_pieces
 from sktre.posterior.rejection import SUPPORT_DRAWS, draw_in_support, log_share_in_support, pairs_at_once
+from sktre.posterior.series import ChebyshevSettings
 from sktre.posterior.telescope_prior import NO_DATA, TelescopePrior, standardise
 from sktre.sampling.mode import find_mode
 
@@ -70,6 +73,20 @@ class TelescopePosterior(AmortizedPosterior):
         stacked = tuple(inner if outer is None else (*inner, outer) for inner, outer in pairs)
         return replace(self, telescope=replace(self.telescope, maps=stacked))
 
+    def under(self, prior: Prior) -> Self:
+        """The same factors for a `prior` with the same standard coordinates, or with just the leading ones."""
+        transform = Transform.build(prior, prior.sample(2, 0), prior.names, None)
+        maps = self.telescope.maps[: len(prior.names)]
+        return replace(self, telescope=replace(self.telescope, transform=transform, maps=maps))
+
+    def continued(self, leading: Array, x: Array, u: Array) -> Array:
+        """For one row of `x`: the `leading` columns of θ, `(m, k)`, and the rest at the quantiles `u`, `(m, d − k)`."""
+        k = leading.shape[1]
+        z = np.column_stack([self.transform.axes[j].to_standard(leading[:, j])[0] for j in range(k)])
+        draw = partial(self._sampler(np.float32).draw, self.telescope.factors.encode(x), n_known=k)
+        theta = self.transform.from_standard(in_pieces(draw, np.hstack([z, u])[None])[0])
+        return np.hstack([leading, theta[:, k:]])
+
     @property
     def is_autoregressive(self) -> bool:
         """Whether every block can be drawn from exactly."""
@@ -81,6 +98,30 @@ class TelescopePosterior(AmortizedPosterior):
         if self.is_autoregressive:
             return self._autoregressive_draws(x, n_samples, rng)
         return self._joint_draws(x, n_samples, rng or np.random.default_rng(0))
+
+    def means(self, x: Array) -> Array:
+        if not self.is_autoregressive or self.transform.has_holes:
+            return super().means(x)
+        sampler = self._sampler(np.float64 if len(self.transform.axes) == 1 else np.float32)  # where it costs little
+        means = [controlled_means(sampler, encoding) for _, encoding in self.encoded(x, PAIRS // CONTROLLED_DRAWS)]
+        sampler.report()
+        return np.concatenate(means)
+
+    def scored_draws(self, x: Array, n_samples: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        if not self.is_autoregressive or self.transform.has_holes or n_samples > PAIRS:
+            return super().scored_draws(x, n_samples, rng)
+        sampler = self._sampler(np.float32)
+        u = rng.random((len(x), n_samples, len(self.transform.axes)))
+        parts = [
+            sampler.draw_with_log_ratio(encoding, u[rows]) for rows, encoding in self.encoded(x, PAIRS // n_samples)
+        ]
+        sampler.report()
+        z, log_ratio = map(np.concatenate, zip(*parts, strict=True))
+        theta = self.transform.from_standard(z)
+        return theta, log_ratio + standardise(self.transform, theta)[1]
+
+    def tasks(self, n_rows: int, n_samples: int) -> list[slice]:
+        return row_chunks(n_rows, n_samples, 2 * pairs_at_once(self._sampler(np.float32)))
 
     def trial_terms(self, x: Array) -> Callable[[Array], Array]:
         encoding = np.concatenate([encoding for _, encoding in self.encoded(x, PAIRS)])
@@ -171,13 +212,13 @@ class TelescopePosterior(AmortizedPosterior):
         assert self.prior_factors is not None
         return TelescopePosterior(Telescope.plain(self.transform, self.prior_factors))
 
-    def _sampler(self, dtype: type) -> AutoregressiveSampler:
-        return AutoregressiveSampler(self.telescope, self.chebyshev, dtype)
+    def _sampler(self, dtype: type, rng: np.random.Generator | None = None) -> AutoregressiveSampler:
+        return AutoregressiveSampler(self.telescope, self.chebyshev, dtype, rng)
 
     def _autoregressive_draws(
         self, x: Array, n_samples: int, rng: np.random.Generator | None
     ) -> Iterator[tuple[Array, float]]:
-        sampler = self._sampler(np.float32)
+        sampler = self._sampler(np.float32, rng)
         for _, encoding in self.encoded(x, pairs_at_once(sampler) // n_samples):
             yield draw_in_support(sampler, encoding, n_samples, rng), n_samples
         sampler.report()

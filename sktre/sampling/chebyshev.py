@@ -90,6 +90,12 @@ class Panels:
         series[:-1, 1] = self.basis.to_coefficients @ self.values
         return series
 
+    def expectation(self) -> Array:
+        """The mean of each row."""
+        weights = self.basis.to_summary[0]
+        mass, moment = np.array([weights, weights * (self.basis.nodes + 1) / 2], weights.dtype) @ self.values
+        return np.bincount(self.rows, self.weight * (mass * self.lower + moment * (self.upper - self.lower)))
+
     def ppf(self, u: Array) -> Array:
         """The quantiles `u`, of shape `(n_rows, n_draws)`."""
         if u.shape[1] == 1 and len(self.rows) > len(u):

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sktre._random import Seed, stream
 from sktre._saving import Saved
+from sktre.data.rows import row_chunks
 from sktre.data.validation import Array, as_numbers, check_size, warn
 from sktre.sampling.chebyshev import Panels, between, fit_panels
 
@@ -99,9 +100,15 @@ class ChebyshevDensity(Saved):
         q = as_numbers(q, "q")
         if not ((q >= 0) & (q <= 1)).all():
             raise ValueError(f"q must hold probabilities from 0 to 1; got values from {q.min()} to {q.max()}.")
-        solve = self._look_up if q.size > 4 * _TABLE_CELLS else self._solve
-        parts = np.array_split(q.ravel(), 1 + q.size // (16 * _CHUNK))
-        x = np.concatenate([solve(part) for part in parts])
+        return self._quantiles(q)
+
+    def _quantiles(self, q: Array) -> Array:
+        """Many come from cubics on even cells of q, except in the cells where those are not exact."""
+        levels = q.ravel()
+        x = np.full(q.size, np.nan) if q.size <= 4 * _TABLE_CELLS else self._look_up(levels)
+        left = np.flatnonzero(np.isnan(x))
+        for part in row_chunks(len(left), 1, 16 * _CHUNK):
+            x[left[part]] = self._solve(levels[left[part]])
         return x.reshape(q.shape)[()]
 
     def _solve(self, q: Array) -> Array:
@@ -109,18 +116,18 @@ class ChebyshevDensity(Saved):
         return np.select([q == 0, q == 1], self.domain, np.clip(x, *self.domain))
 
     def _look_up(self, q: Array) -> Array:
-        """Many quantiles come from cubics on even cells of q, except in the cells where those are not exact."""
-        coefficients = self._cubics
-        position = q * _TABLE_CELLS
-        cell = position.astype(np.intp)
-        position -= cell
-        x = coefficients[0].take(cell)
-        for coefficient in coefficients[1:]:  # Horner's rule, in place
-            x *= position
-            x += coefficient.take(cell)
-        inexact = np.flatnonzero(np.isnan(x))
-        x[inexact] = self._solve(q[inexact])
-        return x
+        highest, *others = self._cubics
+        result = np.empty(len(q))
+        for part in row_chunks(len(q), 1, 2 * _CHUNK):
+            position = q[part] * _TABLE_CELLS
+            whole = np.floor(position)
+            position -= whole
+            cell = whole.astype(np.intp)
+            x = highest.take(cell, out=result[part], mode="wrap")  # the mode with the quickest check
+            for coefficient in others:  # Horner's rule, in place
+                x *= position
+                x += coefficient.take(cell, out=whole, mode="wrap")
+        return result
 
     @cached_property
     def _cubics(self) -> Array:
@@ -136,7 +143,7 @@ class ChebyshevDensity(Saved):
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Array:
         """Independent draws."""
         check_size(float(np.prod(size or 1, dtype=float)), f"size={size}")
-        return self.ppf(stream(random_state, "chebyshev density").random(size))
+        return self._quantiles(np.asarray(stream(random_state, "chebyshev density").random(size)))
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -8,11 +8,13 @@ resamples, and moves the particles by Metropolis steps until they have forgotten
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.special import gammaln, softmax
+from scipy.special import chdtri, gammaln, ndtri, softmax
 
+from sktre._random import even_uniforms
 from sktre.data.validation import Array
 
 LogTarget = Callable[[Array, Array], Array]  # (particles, their rows) -> log densities, up to a constant
@@ -37,9 +39,11 @@ class StudentT(NamedTuple):
     root: Array  # (n, d, d), the Cholesky factor of the scale
 
     @classmethod
-    def fit(cls, particles: Array) -> Self:
-        mean = particles.mean(axis=1, keepdims=True)
-        scale = (particles - mean).mT @ (particles - mean) / particles.shape[1]
+    def fit(cls, particles: Array, weights: Array | None = None) -> Self:
+        """`weights`, `(n, n_particles)`, sum to one in each row."""
+        shares = np.full((1, particles.shape[1]), 1 / particles.shape[1]) if weights is None else weights[:, None]
+        mean = shares @ particles
+        scale = (shares * (particles - mean).mT) @ (particles - mean)
         identity = np.eye(mean.shape[-1])
         regularised = scale * (1 + 1e-9 * identity) + 1e-24 * identity  # the particles may all coincide
         return cls(mean, np.linalg.cholesky(regularised))
@@ -48,6 +52,10 @@ class StudentT(NamedTuple):
         n, _, d = self.mean.shape
         stretch = np.sqrt(_DEGREES_OF_FREEDOM / rng.chisquare(_DEGREES_OF_FREEDOM, (n, size, 1)))
         return self.mean + stretch * rng.standard_normal((n, size, d)) @ self.root.mT
+
+    def spread(self, size: int) -> Array:
+        """Evenly spread points in place of draws. `size` is a power of two."""
+        return self.mean + _even_student_t(size, self.mean.shape[-1]) @ self.root.mT
 
     def log_density(self, y: Array) -> Array:
         df = _DEGREES_OF_FREEDOM
@@ -60,6 +68,12 @@ class StudentT(NamedTuple):
 
     def take(self, rows: Array) -> "StudentT":
         return StudentT(self.mean[rows], self.root[rows])
+
+
+@cache
+def _even_student_t(size: int, d: int) -> Array:
+    u = even_uniforms(size, d + 1)
+    return np.sqrt(_DEGREES_OF_FREEDOM / chdtri(_DEGREES_OF_FREEDOM, u[:, :1])) * ndtri(u[:, 1:])
 
 
 def temper(

@@ -7,13 +7,14 @@ import numpy as np
 from sktre._saving import learned
 from sktre.data.validation import Array
 from sktre.parameters.transform import Transform
-from sktre.posterior.scores import from_scores
+from sktre.posterior.scores import from_scores, to_scores
 from sktre.sequential.normals import fit_normals, widened, without_spikes
 from sktre.sequential.proposal import Proposal
 from sktre.sequential.sampler import LogRatio, smc_scores
 
 _PARTICLES = 800
 _FLATTENING = 0.4  # the ratio's power in half of the draws, which lifts lesser modes and the ends of ridges
+_PRIORS_BULK = 2.0  # in scores
 _WIDENING = 1.8
 _SETTLED = 1.0  # nats between one proposal and the next
 _MOST_SEARCHING = 0.55  # of the budget
@@ -39,7 +40,7 @@ class Aim:
     ) -> Self:
         transform = design.transform
         y, _ = smc_scores(ratio, design, _PARTICLES, rng)
-        flattened, _ = smc_scores(lambda z: _FLATTENING * ratio(z), design, _PARTICLES, rng)
+        flattened, _ = smc_scores(_flattened(ratio, transform, y.mean(axis=0)), design, _PARTICLES, rng)
         both = np.vstack([y, flattened])
         proposal = widened(without_spikes(fit_normals(transform, both)), widening)
         proposal = proposal.with_prior(from_scores(transform, both))
@@ -50,6 +51,12 @@ class Aim:
     @property
     def is_settled(self) -> bool:
         return self.movement < _SETTLED
+
+
+def _flattened(ratio: LogRatio, transform: Transform, centre: Array) -> LogRatio:
+    """A flatter ratio loses ground to the prior, so beyond the prior's bulk a tilt holds it near the `centre`."""
+    tilt = (1 - _FLATTENING) * (centre - np.clip(centre, -_PRIORS_BULK, _PRIORS_BULK))
+    return lambda z: _FLATTENING * ratio(z) + to_scores(transform, z) @ tilt
 
 
 def round_size(aim: Aim, n_held: int, n_left: int, budget: int) -> int:

@@ -1,34 +1,12 @@
 """Save the functions that a user gave to a simulator, so that a fitted model is never lost to one."""
 
-import io
 import pickle
-import pkgutil
 import sys
 from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
-
-import sktre._copying  # noqa: F401
-from sktre._random import GLOBAL_NUMPY, GLOBAL_PYTHON
+from sktre._pickling import dumps
 from sktre.data.validation import warn
-
-
-class _Pickler(cloudpickle.Pickler):
-    """A global generator stays the global one, where pickle would make a copy that goes its own way."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if value is GLOBAL_NUMPY:
-            return pkgutil.resolve_name, ("numpy.random:normal.__self__",)
-        if value is GLOBAL_PYTHON:
-            return pkgutil.resolve_name, ("random:seed.__self__",)
-        return super().reducer_override(value)
-
-
-def dumps(value: Any) -> bytes:
-    file = io.BytesIO()
-    _Pickler(file).dump(value)
-    return file.getvalue()
 
 
 def preserve(function: Callable[..., Any]) -> dict[str, Any]:

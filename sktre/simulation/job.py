@@ -6,17 +6,15 @@ the folds of a search do not replay each other's noise.
 
 import hashlib
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from joblib.parallel import effective_n_jobs, get_active_backend
-from sklearn.utils.parallel import Parallel, delayed
 
-from sktre._random import GLOBAL_TURNS, entropy, stream
+from sktre._pickling import dumps
+from sktre._random import entropy, stream
 from sktre.data.validation import Array
-from sktre.simulation.functions import dumps
 from sktre.simulation.generators import HiddenGenerators, reachable
 from sktre.simulation.replay import refuse_replayed_noise, seeding_code
 
@@ -90,27 +88,3 @@ def _received(pickled: bytes) -> Job:
 def _is_untouched(rng: np.random.Generator) -> bool:
     seed: Any = rng.bit_generator.seed_seq
     return not seed.n_children_spawned and rng.bit_generator.state == np.random.default_rng(seed).bit_generator.state
-
-
-def in_parallel(tasks: Iterable[Callable[[], Any]], n_jobs: int | None) -> Iterator[Any]:
-    """The results of `tasks`, in order, and as they come if joblib's backend can do that."""
-    is_nested = GLOBAL_TURNS.is_held()  # inside another simulator, for whose turn our threads would wait forever
-    if is_nested or effective_n_jobs(n_jobs) == 1:
-        return (task() for task in tasks)
-    return_as = "generator" if get_active_backend()[0].supports_return_generator else "list"
-    return iter(Parallel(n_jobs, return_as=return_as)(delayed(_Portable(task))() for task in tasks))
-
-
-class _Portable:
-    """A task that may hold lambdas, even under a backend that uses plain pickle."""
-
-    __slots__ = ("task",)  # scikit-learn's wrapper would copy a __dict__, and pickle that as it is
-
-    def __init__(self, task: Callable[[], Any]) -> None:
-        self.task = task
-
-    def __call__(self) -> Any:
-        return self.task()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (dumps(self.task),)

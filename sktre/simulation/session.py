@@ -7,8 +7,9 @@ from typing import Any
 
 from sklearn.utils import gen_even_slices
 
+from sktre._parallel import in_parallel
 from sktre.data.validation import Array
-from sktre.simulation.job import Job, in_parallel
+from sktre.simulation.job import Job
 from sktre.simulation.store import ChunkStore
 
 _FULL_CHUNKS = 8192  # runs. With fewer they are dear, so chunks shrink: more workers share them, and less can be lost

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 import sktre._dask  # noqa: F401
+from sktre._parallel import in_parallel
 from sktre._progress import progress_bar
 from sktre._random import Seed, entropy, stream
 from sktre._saving import Saved
@@ -18,7 +19,7 @@ from sktre.data.validation import Array, as_table, as_theta, brief, column_names
 from sktre.simulation.cache import as_memory
 from sktre.simulation.fingerprint import fingerprint
 from sktre.simulation.functions import preserve, revive
-from sktre.simulation.job import RUN_SETTINGS, Job, in_parallel
+from sktre.simulation.job import RUN_SETTINGS, Job
 from sktre.simulation.outputs import kept_chunk, kept_run, stack_runs
 from sktre.simulation.session import Session
 from sktre.simulation.store import ChunkStore, lasting_name, resumable_seed
@@ -83,6 +84,10 @@ class BaseSimulator(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_key
         given = {"n_jobs": n_jobs, "memory": memory, "random_state": random_state}
         settings = {name: value for name, value in given.items() if value is not None}
         return type(self)(**(self.get_params(deep=False) | settings)) if settings else self
+
+    def for_columns(self, count: int) -> Self:
+        """The same model for θ with `count` columns. Those beyond its own are what it otherwise draws for itself."""
+        return self
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Do nothing: the data keep the container that the simulator gives them, as observations do."""

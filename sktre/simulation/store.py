@@ -10,9 +10,10 @@ from typing import Any
 
 import joblib
 
+from sktre._parallel import in_parallel
 from sktre._random import entropy
 from sktre.data.validation import Array
-from sktre.simulation.job import Job, in_parallel
+from sktre.simulation.job import Job
 from sktre.simulation.outputs import same_runs
 
 _TELLING_ROWS = 16  # fewer runs with discrete outputs could well agree by chance

@@ -17,6 +17,8 @@ _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _STEP_LEVELS = (0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.85, 0.92, 0.96, 0.985, 0.996, 1)
 _INCREMENT_LEVELS = (0, 0.3, 0.6, 0.85, 0.96, 1)
 _REVERSAL_LAGS = (1, 3, 7, 15, 30)
+_PERIODS = (1000, 400, 200, 120, 80, 56, 41, 32, 25, 20, 16, 13, 10, 8, 6, 5)
+_FEWEST_FREQUENCIES = 4  # in a band. The logarithm of fewer has a long lower tail
 
 
 def standardise(x: Array) -> tuple[Array, Array, Array]:
@@ -56,6 +58,23 @@ def value_features(z: Array, times: Times, mean: Array, sd: Array) -> Features:
         for lag in _LAGS:
             change = np.subtract(*times.windows(values, lag))
             yield f"{name}_{lag}", _safe_log(_mean_product(change, change) / (2 * variance))  # log(1 − ρ)
+
+
+def spectrum_features(z: Array, times: Times) -> Features:
+    """The periodogram's mean in bands, each named by its shortest period, and its peak."""
+    size = fft.next_fast_len(len(times.seen), real=True)
+    power = np.abs(fft.rfft(times.bridged(z), size)[:, 1:]) ** 2 / size
+    cumulative = np.cumsum(power, axis=1, dtype=float)
+    first = np.r_[0, size // np.array(_PERIODS[:-1])]
+    last = np.maximum(size // np.array(_PERIODS), first + _FEWEST_FREQUENCIES) - 1
+    bands = (cumulative[:, last] - cumulative[:, first] + power[:, first]) / (last + 1 - first)
+    for period, band in zip(_PERIODS, bands.T, strict=True):
+        yield f"spectrum_to_{period}", _safe_log(band)
+    by_octave = power * np.arange(1, power.shape[1] + 1, dtype=np.float32)
+    weight = np.square(by_octave * by_octave)
+    log_period = np.log(size / np.arange(1, power.shape[1] + 1), dtype=np.float32)
+    yield "spectrum_peak", weight @ log_period / (weight.sum(axis=1) + _FLOOR)
+    yield "spectrum_peak_height", _safe_log(by_octave.max(axis=1) / size)
 
 
 def increment_features(z: Array, times: Times) -> Features:

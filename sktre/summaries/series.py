@@ -12,7 +12,7 @@ from sktre.data.messages import name_rows
 from sktre.data.rows import row_chunks
 from sktre.data.series import unpadded
 from sktre.data.validation import Array, Rows, as_rows, finite_rows
-from sktre.summaries.features import Features, increment_features, standardise, value_features
+from sktre.summaries.features import Features, increment_features, spectrum_features, standardise, value_features
 from sktre.summaries.times import Times
 
 MIN_LENGTH = 10
@@ -35,6 +35,8 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
     increments : bool, default=False
         Whether to describe how the series jumps, besides its marginal law and autocorrelation. That
         sharpens the posterior where the model is known to fit, and misleads on data smoother than the model.
+    spectrum : bool, default=False
+        Whether to add the variance in bands of periods from 5 steps up, which shows cycles and long memory.
 
     Examples
     --------
@@ -51,8 +53,11 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
     __module__ = "sktre.summaries"
     reads_series = True  # tells a Pipeline that trailing NaN is no part of a row's length
 
-    def __init__(self, *, increments: bool = False) -> None:
+    spectrum = False  # as in a summary that was saved without it
+
+    def __init__(self, *, increments: bool = False, spectrum: bool = False) -> None:
         self.increments = increments
+        self.spectrum = spectrum
 
     def fit(self, x: Any = None, y: Any = None) -> Self:
         """Do nothing: the features have no state."""
@@ -87,14 +92,17 @@ class SeriesSummary(Saved, TransformerMixin, BaseEstimator):
         return np.array([values for _, values in self._features(x, times)]).T
 
     def _features(self, x: Array, times: Times) -> Features:
-        if not isinstance(self.increments, bool | np.bool_):
-            raise ValueError(f"increments must be True or False; got {self.increments!r}.")
+        for name, setting in self.get_params().items():
+            if not isinstance(setting, bool | np.bool_):
+                raise ValueError(f"{name} must be True or False; got {setting!r}.")
         z, mean, sd = standardise(x)
         yield "log_length", np.full(len(x), np.log(len(times.seen)))
         yield "gaps", np.full(len(x), max(1 - times.seen.mean() - _HARMLESS_GAPS, 0))
         yield from value_features(z, times, mean, sd)
         if self.increments:
             yield from increment_features(z, times)
+        if self.spectrum:
+            yield from spectrum_features(z, times)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

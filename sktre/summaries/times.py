@@ -27,6 +27,15 @@ class Times:
                 return [z.take(self.column[first + k * near], axis=1) for k in range(count)]
         return _shifted(z, 1, count)
 
+    def bridged(self, z: Array) -> Array:
+        """The value at every time, on a straight line across each gap."""
+        if self.is_complete:
+            return z
+        at = np.flatnonzero(self.seen)
+        share = (np.interp(np.arange(len(self.seen)), at, np.arange(len(at))) - self.column).astype(z.dtype)
+        before = z.take(self.column, axis=1)
+        return before + share * (z.take(self.column + 1, axis=1, mode="clip") - before)
+
     def steps(self, z: Array) -> Array:
         """The change at every time, which is zero beside a gap."""
         if self.is_complete:

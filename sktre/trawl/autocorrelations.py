@@ -35,7 +35,7 @@ class Exponential(Autocorrelation):
 
     @staticmethod
     def default_prior(rough: RoughEstimates) -> dict[str, Any]:
-        return {"lambda": stats.lognorm(1, scale=1 / rough.timescale)}
+        return {"lambda": stats.lognorm(1.2, scale=1 / rough.timescale)}
 
 
 @dataclass
@@ -52,9 +52,9 @@ class SupIG(Autocorrelation):
 
     @staticmethod
     def default_prior(rough: RoughEstimates) -> dict[str, Any]:
-        eta = 6
+        eta = 3
         gamma = (eta * rough.timescale) ** 0.5  # the slope of ρ at zero is −η/γ²
-        return {"gamma": stats.lognorm(0.7, scale=gamma), "eta": stats.lognorm(1.1, scale=eta)}
+        return {"gamma": stats.lognorm(1, scale=gamma), "eta": stats.lognorm(1.6, scale=eta)}
 
 
 @dataclass
@@ -70,7 +70,7 @@ class SupGamma(Autocorrelation):
 
     @staticmethod
     def default_prior(rough: RoughEstimates) -> dict[str, Any]:
-        return {"delta": stats.lognorm(1.3, scale=2 * rough.timescale), "H": stats.lognorm(1, scale=2)}
+        return {"delta": stats.lognorm(1.8, scale=rough.timescale / 2), "H": stats.lognorm(1.5, scale=0.5)}
 
 
 AUTOCORRELATIONS: dict[str, type[Autocorrelation]] = {"exponential": Exponential, "sup_ig": SupIG, "gamma": SupGamma}

@@ -15,13 +15,19 @@ class RoughEstimates(NamedTuple):
     mean: float
     sd: float
     timescale: float  # of an exponential decay with the series' lag-1 correlation
-    mean_range: float  # several standard errors of the mean
+    mean_range: float  # several standard errors of the mean, even under long memory
+    period: float  # of the strongest cycle
 
 
 class Family:
-    """A parametric family. An instance is one member, built from the parameters in the order of `bounds`."""
+    """A parametric family. An instance is one member, built from the parameters in the order of `bounds`.
+
+    `locations` and `scales` name the parameters that shift and stretch with the units of the series.
+    """
 
     bounds: ClassVar[dict[str, tuple[float, float]]]
+    locations: ClassVar[tuple[str, ...]] = ()
+    scales: ClassVar[tuple[str, ...]] = ()
 
     @staticmethod
     def default_prior(rough: RoughEstimates) -> dict[str, Any]:

@@ -1,27 +1,23 @@
-"""The short path: a raw series in, and a fitted model in the series' own units out."""
+"""The short path: raw series in, and a fitted, checked model in the series' own units out."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from sktre._random import Seed, entropy
-from sktre.data.messages import brief
-from sktre.data.series import unpadded
-from sktre.data.validation import Array, as_numbers, check_count
-from sktre.estimators.calibrated import CalibratedRatio
-from sktre.estimators.telescoping import TelescopingRatioEstimator
-from sktre.parameters.prior import Prior
-from sktre.pipeline import Pipeline
+from sktre.data.messages import warn
+from sktre.data.validation import check_count
+from sktre.model import UnusualObservationWarning
 from sktre.summaries import SeriesSummary
 from sktre.trawl.autocorrelations import autocorrelation_family
-from sktre.trawl.family import RoughEstimates
+from sktre.trawl.choice import CONTINUOUS, check_support, marginals_to_try
+from sktre.trawl.faults import faults_of_fit
+from sktre.trawl.fitted import Training
 from sktre.trawl.marginals import marginal_family
+from sktre.trawl.priors import given_laws
+from sktre.trawl.series import Series
 from sktre.trawl.simulator import TrawlSimulator
-
-_MIN_VALUES = 30
+from sktre.trawl.table import TrawlTable
+from sktre.trawl.training import Plan
 
 
 def fit_trawl(
@@ -29,29 +25,42 @@ def fit_trawl(
     *,
     acf: Any = "sup_ig",
     marginal: Any = "auto",
+    periodic: bool = False,
+    window: Any = "auto",
+    noise: Any = "auto",
+    with_measurement: bool = False,
     prior: Mapping[str, Any] | None = None,
     time_step: float = 1.0,
     increments: bool = False,
     n_simulations: int = 30_000,
     n_jobs: int | None = None,
     random_state: Seed = None,
-) -> Pipeline:
-    """Build and fit a calibrated `Pipeline` for one series. Then call, say, `describe(series)` on it.
+) -> Any:
+    """Fit a trawl process, and warn if it does not reproduce the series. Then call, say, `describe(series)`.
 
     Parameters
     ----------
-    series : array of shape (length,)
-        Evenly spaced and stationary, in any units. NaN marks a gap, and the simulations get the same gaps.
-    acf, marginal, time_step
-        As in `TrawlSimulator`. The marginal "auto" is Poisson or negative binomial for counts, and
-        "scale_free_nig" for anything else.
+    series : array, Series or DataFrame
+        Stationary, in any units. NaN, or a time that the index skips, is a gap. Each column of a DataFrame is a series.
+    acf, marginal, periodic, time_step
+        As in `TrawlSimulator`. The marginal "auto" is Poisson or negative binomial for whole numbers that these fit
+        better, and "scale_free_nig" for anything else.
+    window, noise : float or "auto", default="auto"
+        How the series was measured, as in `TrawlSimulator`. "auto" lets the data decide, and is 0 for counts.
+    with_measurement : bool, default=False
+        Whether θ has columns for those too. Otherwise it is the underlying trawl's, and they are integrated out.
     prior : dict, optional
         SciPy distributions for any of the parameters. The others get a wide one around what the series shows.
     increments : bool, default=False
         As in `SeriesSummary`.
     n_simulations : int, default=30_000
+        A pilot of 4,000 comes first, and is run again if the prior has to be widened.
     n_jobs : int, optional
     random_state : int or generator, optional
+
+    Returns
+    -------
+    Pipeline, or TrawlTable for several series
 
     Examples
     --------
@@ -61,92 +70,44 @@ def fit_trawl(
     >>> print("{:.1f} {:.0f}".format(*model.describe(counts)["mean"]))
     0.3 12
     """
-    values = _check_series(series)
+    columns = Series.read_all(series)
     seed = entropy(random_state)
-    seen = values[~np.isnan(values)]
-    if isinstance(marginal, str) and marginal == "auto":
-        marginal = _suitable_marginal(seen)
-    gaps = np.flatnonzero(np.isnan(values)).tolist() or None
-    simulator = TrawlSimulator(
-        acf, marginal, len(values), time_step=time_step, gaps=gaps, n_jobs=n_jobs, random_state=seed
-    )
-    simulator.check_settings()
-    _check_support(marginal, seen)
+    simulator = TrawlSimulator(acf, periodic=periodic, time_step=time_step, n_jobs=n_jobs, random_state=seed)
+    summary = SeriesSummary(increments=increments, spectrum=True)
+    n_simulations = check_count(n_simulations, "n_simulations")
+    plan = Plan(simulator, summary, given_laws(prior), n_simulations, with_measurement, seed)
 
-    full_prior = _complete_prior(prior, simulator, _rough_estimates(values, time_step))
-    posterior = CalibratedRatio(TelescopingRatioEstimator(full_prior, random_state=seed))
-    steps = [("simulate", simulator), ("summarize", SeriesSummary(increments=increments)), ("posterior", posterior)]
-    theta = full_prior.sample(check_count(n_simulations, "n_simulations"), seed)
-    return Pipeline(steps).fit(theta)
+    candidates = [_candidates(column, marginal, plan) for column in columns]
+    best: dict[int, tuple[Training, list[str]]] = {}
+    while any(candidates):
+        tried = next(own[0] for own in candidates if own)
+        group = [j for j, own in enumerate(candidates) if own[:1] == [tried]]
+        for j in group:
+            check_support(tried, columns[j])
+        training = plan.with_model(tried, window, noise).train([columns[j] for j in group])
+        for j in group:
+            faults = faults_of_fit(training, columns[j], seed)
+            if j not in best or not faults:
+                best[j] = training, faults
+            candidates[j] = candidates[j][1:] if faults else []
 
-
-def _complete_prior(prior: Any, simulator: TrawlSimulator, rough: RoughEstimates) -> Prior:
-    """The user's distributions, and the families' defaults for the other parameters."""
-    if isinstance(prior, Prior) and prior.joint is None:
-        prior = dict(zip(prior.names, prior.marginals, strict=True))
-    if not isinstance(prior, Mapping | None):
-        raise TypeError(f"prior must be a dict of SciPy distributions by name. For {prior!r}, build a Pipeline.")
-    laws = {
-        **autocorrelation_family(simulator.acf).default_prior(rough),
-        **marginal_family(simulator.marginal).default_prior(rough),
-        **(prior or {}),
-    }
-    names = simulator.parameter_names
-    missing = [name for name in names if name not in laws]
-    extra = [name for name in laws if name not in names]
-    if missing or extra:
-        raise ValueError(
-            f"The parameters are {brief(names)}. prior must give those without a default, {brief(missing)}, and no "
-            f"others: {brief(extra)}. For an NIG with a default prior, use marginal='scale_free_nig'."
-        )
-    return Prior({name: laws[name] for name in names})
+    for j, (_, faults) in sorted(best.items()):
+        if faults:
+            subject = "the series" if len(columns) == 1 else repr(columns[j].name)
+            warn(f"The trawl does not fit {subject}, so do not trust it. {' '.join(faults)}", UnusualObservationWarning)
+    if len(columns) == 1:
+        return best[0][0].pipeline(columns[0])
+    trainings = tuple(dict.fromkeys(training for training, _ in best.values()))
+    return TrawlTable(trainings, {columns[j].name: trainings.index(training) for j, (training, _) in best.items()})
 
 
-def _check_series(series: Any) -> Array:
-    index = getattr(series, "index", None)
-    if isinstance(index, pd.PeriodIndex | pd.DatetimeIndex) and len(index) > 2:
-        times = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-        with warnings.catch_warnings(action="ignore"):  # pandas is changing the type of this result
-            frequency = times.freq or times.inferred_freq
-        if frequency is None:
-            raise ValueError(
-                "The series' dates are not evenly spaced. Mark what is missing as NaN, with series.asfreq(...)."
-            )
-    values = np.squeeze(as_numbers(series, "series"))
-    if values.ndim != 1 or np.isinf(values).any():
-        raise ValueError(f"series must be one series of finite numbers, with NaN for gaps; got shape {values.shape}.")
-    values = unpadded(values)
-    if (~np.isnan(values)).sum() < _MIN_VALUES or np.nanmin(values) == np.nanmax(values):
-        raise ValueError(f"series needs at least {_MIN_VALUES} values, and they must not all be equal.")
-    return values
-
-
-def _are_counts(values: Array) -> bool:
-    return bool((values == np.round(values)).all() and values.min() >= 0)
-
-
-def _suitable_marginal(values: Array) -> str:
-    if _are_counts(values):
-        dispersion = values.var() / values.mean()
-        if 0.5 < dispersion < 1e4:  # beyond that, whole numbers are rounded measurements
-            return "poisson" if dispersion < 1.25 else "negative_binomial"
-    return "scale_free_nig"
-
-
-def _check_support(marginal: Any, values: Array) -> None:
-    if marginal_family(marginal).is_count and not _are_counts(values):
-        raise ValueError(f"marginal={marginal!r} needs counts, but the series holds other numbers. Leave it at 'auto'.")
-    if marginal in ("gamma", "inverse_gaussian") and values.min() < 0:
-        raise ValueError(f"marginal={marginal!r} is positive, but the series goes below zero. Leave it at 'auto'.")
-
-
-def _rough_estimates(values: Array, time_step: float) -> RoughEstimates:
-    positions = np.flatnonzero(~np.isnan(values))
-    seen = values[positions]
-    spacing = np.diff(positions)
-    z = (seen - seen.mean()) / seen.std()
-    lag = int(np.bincount(spacing).argmax())  # 1, unless the gaps are regular
-    correlation = 1 - np.mean(np.diff(z)[spacing == lag] ** 2) / 2
-    steps = -lag / np.log(np.clip(correlation, 0.05, 1 - 1e-6))
-    mean_range = seen.std() * np.clip(6 * np.sqrt(2 * steps / len(values)), 0.3, 1.5)
-    return RoughEstimates(float(seen.mean()), float(seen.std()), float(steps * time_step), float(mean_range))
+def _candidates(series: Series, marginal: Any, plan: Plan) -> list[Any]:
+    """The marginals to try in turn. A prior may name the parameters of just one of them."""
+    if not (isinstance(marginal, str) and marginal == "auto"):
+        return [marginal]
+    if plan.simulator.periodic:
+        return [CONTINUOUS]
+    possible = ["poisson", "negative_binomial", CONTINUOUS] if series.are_counts else []
+    given = plan.given.keys() - autocorrelation_family(plan.simulator.acf).bounds.keys()
+    named = [each for each in possible if given & marginal_family(each).bounds.keys()]
+    return named[:1] or marginals_to_try(series)

@@ -7,17 +7,19 @@ A_t is a region of unit area, shifted by t. L gives disjoint regions independent
 
 from itertools import cycle
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from sktre._random import Seed
+from sktre._random import Seed, is_scipy_law
 from sktre.data.messages import name_rows
 from sktre.data.validation import Array, Rows, as_numbers, check_choice, check_count, check_size
 from sktre.simulation.simulator import BaseSimulator
-from sktre.trawl.autocorrelations import Autocorrelation, autocorrelation_family, is_trawl
+from sktre.trawl.autocorrelations import autocorrelation_family, is_trawl
 from sktre.trawl.jumps import simulate_jumps
-from sktre.trawl.marginals import Marginal, marginal_family
+from sktre.trawl.kernel import Kernel
+from sktre.trawl.marginals import marginal_family
+from sktre.trawl.process import Cycle, Measurement, Process
 from sktre.trawl.slices import MAX_LENGTH, simulate_slices
 
 _ALGORITHMS = {"auto": simulate_jumps, "jumps": simulate_jumps, "slices": simulate_slices}
@@ -28,7 +30,8 @@ _LENGTHS_PER_CHUNK = 16
 class TrawlSimulator(BaseSimulator):
     """Simulate trawl processes, one series per row of θ.
 
-    θ holds the autocorrelation's parameters and then the marginal's, as listed in `parameter_names`.
+    θ holds the autocorrelation's parameters, any cycle's, the marginal's, and any free ones of the measurement, as
+    listed in `parameter_names`.
     The model is that of Leonte, Huser and Veraart (arXiv 2510.04042).
 
     Parameters
@@ -43,7 +46,15 @@ class TrawlSimulator(BaseSimulator):
         included, and the series come as a list.
     method : {"auto", "jumps", "slices"}, default="auto"
         `"jumps"`, which `"auto"` picks, is linear in the length and approximates only the smallest jumps.
-        `"slices"` is exact and quadratic, and takes lengths up to 20,000.
+        `"slices"` is exact and quadratic, and takes lengths up to 20,000, or 2,500 with a window.
+    periodic : bool, default=False
+        Whether a cycle with the parameters `period` and `swing` weights the jumps, so that the autocorrelation can
+        go below zero. The marginal keeps its mean and sd, but not its shape, and must range over all numbers.
+    window : float, SciPy distribution or "free", default=0
+        The steps that each value is a mean over: 0 for an instant, 1 for the whole step. A distribution is drawn
+        from for each series, and "free" makes it a column of θ.
+    noise : float, SciPy distribution or "free", default=0
+        The sd of independent normal errors, as a share of the trawl's sd.
     time_step : float, default=1
         The time between values, in the unit of the autocorrelation's parameters.
     gaps : list of int, optional
@@ -71,6 +82,11 @@ class TrawlSimulator(BaseSimulator):
 
     __module__ = "sktre.trawl"
 
+    # As in a simulator that was saved without them.
+    periodic = False
+    window: Any = 0.0
+    noise: Any = 0.0
+
     def __init__(
         self,
         acf: Any = "sup_ig",
@@ -78,6 +94,9 @@ class TrawlSimulator(BaseSimulator):
         length: int | tuple[int, int] = 1500,
         *,
         method: str = "auto",
+        periodic: bool = False,
+        window: Any = 0.0,
+        noise: Any = 0.0,
         time_step: float = 1.0,
         gaps: Any = None,
         n_jobs: int | None = None,
@@ -88,6 +107,9 @@ class TrawlSimulator(BaseSimulator):
         self.marginal = marginal
         self.length = length
         self.method = method
+        self.periodic = periodic
+        self.window = window
+        self.noise = noise
         self.time_step = time_step
         self.gaps = gaps
         self.n_jobs = n_jobs
@@ -100,33 +122,62 @@ class TrawlSimulator(BaseSimulator):
         return list(self._bounds())
 
     def autocorrelation(self, theta: Any, lags: Any) -> Array:
-        """The theoretical autocorrelation at `lags`, in units of time, for each row of `theta`: `(n, len(lags))`."""
+        """The trawl's own autocorrelation at `lags`, in units of time, for each row of `theta`: `(n, len(lags))`."""
         lags = np.atleast_1d(as_numbers(lags, "lags"))
         if lags.ndim > 1 or not np.isfinite(lags).all():
             raise ValueError(f"lags must be a flat sequence of finite numbers; got {lags!r}.")
-        return np.array([acf(np.abs(lags)) for acf, _ in self._models(self._check_theta(theta))])
+        return np.array([process.autocorrelation(np.abs(lags)) for process in self.processes(theta)])
 
     def marginal_law(self, theta_row: Any) -> Any:
-        """The law of one value of the series, as a frozen SciPy distribution, for one row of θ."""
+        """The law of the trawl at one instant, as a frozen SciPy distribution, for one row of θ."""
         theta = self._check_theta(theta_row)
         if len(theta) > 1:
             raise ValueError(f"marginal_law takes one row of theta; got {len(theta)}. Call it once per row.")
-        _, marginal = self._models(theta)[0]
-        return marginal.law()
+        if self.periodic:
+            raise ValueError("A cycle changes the marginal law, which has no formula then. Simulate a long series.")
+        return self.processes(theta)[0].marginal.law()
+
+    def processes(self, theta: Any, random_state: Seed = 0) -> list[Process]:
+        """What each row of θ stands for. The seed serves a measurement that is drawn from a distribution."""
+        return self._processes(self._check_theta(theta), np.random.default_rng(random_state))
+
+    def for_columns(self, count: int) -> Self:
+        if count == len(self.parameter_names):
+            return self
+        free = {name: "free" for name, setting in self._measurement_settings().items() if is_scipy_law(setting)}
+        return type(self)(**(self.get_params(deep=False) | free))
+
+    def _measurement_settings(self) -> dict[str, Any]:
+        return {"window": self.window, "noise": self.noise}
 
     def _bounds(self) -> dict[str, tuple[float, float]]:
+        settings = self._measurement_settings()
+        others = (Cycle.bounds if self.periodic else {}) | marginal_family(self.marginal).bounds
+        others |= {name: ends for name, ends in Measurement.bounds.items() if settings[name] == "free"}
+        # A function's natural names, such as "rate", may be the marginal's too.
         acf = autocorrelation_family(self.acf).bounds
-        marginal = marginal_family(self.marginal).bounds
-        if shared := sorted(acf.keys() & marginal.keys()):
-            # A function's natural names, such as "rate", may be the marginal's too.
-            acf = {f"acf_{name}" if name in shared else name: ends for name, ends in acf.items()}
-        return acf | marginal
+        return {f"acf_{name}" if name in others else name: ends for name, ends in acf.items()} | others
 
-    def _models(self, theta: Array) -> list[tuple[Autocorrelation, Marginal]]:
+    def _processes(self, theta: Array, rng: np.random.Generator) -> list[Process]:
         acf = autocorrelation_family(self.acf)
         marginal = marginal_family(self.marginal)
-        n_acf = len(acf.bounds)
-        return [(acf(*row[:n_acf]), marginal(*row[n_acf:])) for row in theta.tolist()]
+        ends = np.cumsum([len(acf.bounds), len(Cycle.bounds) * bool(self.periodic), len(marginal.bounds)])
+        *columns, free = np.split(theta, ends, axis=1)
+        columns.append(self._measurements(free, rng))
+        families: Any = (acf, Cycle, marginal, Measurement)
+        members = ([family(*row) for row in own.tolist()] for family, own in zip(families, columns, strict=True))
+        return [Process(*parts, time_step=float(self.time_step)) for parts in zip(*members, strict=True)]  # type: ignore[misc]
+
+    def _measurements(self, free: Array, rng: np.random.Generator) -> Array:
+        """The window and the noise of each row, given the columns of those that are `free`."""
+        given = iter(free.T)
+        measurements = np.empty((len(free), len(Measurement.bounds)))
+        for j, setting in enumerate(self._measurement_settings().values()):
+            if is_scipy_law(setting):
+                measurements[:, j] = setting.rvs(len(free), random_state=rng)
+            else:
+                measurements[:, j] = next(given) if setting == "free" else setting
+        return np.clip(measurements, *np.transpose(list(Measurement.bounds.values())))
 
     def _lengths(self) -> tuple[int, int]:
         """The shortest and the longest series."""
@@ -145,12 +196,30 @@ class TrawlSimulator(BaseSimulator):
         gaps = np.asarray([0] if self.gaps is None or not np.size(self.gaps) else self.gaps)
         if gaps.dtype.kind not in "iu" or gaps.min() < 0 or gaps.max() >= shortest:
             raise ValueError(f"gaps must be positions from 0 to {shortest - 1}; for a mask, use np.flatnonzero(mask).")
-        if self.method == "slices" and longest > MAX_LENGTH:
+        self._check_measurement()
+        most = MAX_LENGTH // (1 if self.window == 0 else Kernel(window=1).per_step)
+        if self.method == "slices" and longest > most:
             raise ValueError(
-                f"method='slices' is quadratic in the length and takes at most {MAX_LENGTH:,} steps; "
+                f"method='slices' is quadratic in the length and takes at most {most:,} steps; "
                 f"got {longest:,}. Use method='jumps'."
             )
         check_size(longest, f"A series of length {longest:,}")
+
+    def _check_measurement(self) -> None:
+        if not isinstance(self.periodic, bool | np.bool_):
+            raise ValueError(f"periodic must be True or False; got {self.periodic!r}. The period is a parameter.")
+        if self.periodic and marginal_family(self.marginal).is_positive:
+            raise ValueError(
+                f"A cycle takes a series below zero, which marginal={self.marginal!r} cannot go. Use 'scale_free_nig'."
+            )
+        for name, setting in self._measurement_settings().items():
+            low, high = Measurement.bounds[name]
+            least = setting.support()[0] if is_scipy_law(setting) else setting
+            if not (low <= float(least) <= high if isinstance(least, Real) else str(least) == "free"):
+                raise ValueError(
+                    f"{name} must be a number from {low:g} to {high:g}, a SciPy distribution of such numbers, or "
+                    f"'free'; got {setting!r}."
+                )
 
     def _check_theta(self, theta: Any) -> Array:
         self.check_settings()
@@ -171,16 +240,20 @@ class TrawlSimulator(BaseSimulator):
         # Some rows share a length, since series of one length are summarised several times faster together.
         lengths = rng.integers(*self._lengths(), size=_LENGTHS_PER_CHUNK, endpoint=True)
         series = []
-        for row, (acf, marginal), length in zip(theta, self._models(theta), cycle(lengths)):
-            rho = acf(np.arange(length) * float(self.time_step))
-            if not isinstance(self.acf, str) and not (rho.shape == (length,) and is_trawl(rho)):
-                raise ValueError(
-                    f"acf must give 1 at lag 0, and then values that fall, are convex and stay at or above 0. "
-                    f"For theta = {row.tolist()} it gives {np.ravel(rho)[:5]}, ..."
-                )
-            values = marginal.finish(_ALGORITHMS[self.method](rho, marginal, rng))
+        for row, process, length in zip(theta, self._processes(theta, rng), cycle(lengths)):
+            if not isinstance(self.acf, str):
+                _check_is_trawl(process.acf(np.arange(length) * process.time_step), length, row)
+            values = process.simulate(int(length), _ALGORITHMS[self.method], rng)
             if self.gaps is not None and np.size(self.gaps):
                 values = values.astype(float)
                 values[np.asarray(self.gaps)] = np.nan
             series.append(values)
         return series if np.ndim(self.length) else np.array(series)
+
+
+def _check_is_trawl(rho: Array, length: int, theta_row: Array) -> None:
+    if not (rho.shape == (length,) and is_trawl(rho)):
+        raise ValueError(
+            f"acf must give 1 at lag 0, and then values that fall, are convex and stay at or above 0. "
+            f"For theta = {theta_row.tolist()} it gives {np.ravel(rho)[:5]}, ..."
+        )

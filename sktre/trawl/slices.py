@@ -5,28 +5,42 @@ their area is b_l − b_(l+1) in the interior, b_l at either end of the series, 
 spans it. Add each slice's value at i, subtract it after i + l, and take the running sum.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sktre.data.validation import Array
+from sktre.trawl.kernel import Kernel
 from sktre.trawl.marginals import Marginal
 
 MAX_LENGTH = 20_000  # 200 million slices: seconds for one series
 _BLOCK = 8192  # slices drawn at once, so that the temporaries stay in the cache
 
 
-def slice_areas(rho: Array) -> tuple[Array, Array]:
+def slice_areas(rho: Array, spacing: Array | int = 1) -> tuple[Array, Array]:
     """By lifetime l = 0, ..., n − 2: the area of a slice at an end, and of one that starts at a given time.
 
-    The last of the latter also holds all that live longer, which the series cannot tell apart.
+    The last of the latter also holds all that live longer, which the series cannot tell apart. Where `rho`
+    skips lags, `spacing` holds the distances between them, and only the lifetimes that end at one of them have area.
     """
     edge = np.maximum(rho[:-1] - rho[1:], 0)  # rounding can break monotony and convexity
-    interior = edge.copy()
-    interior[:-1] -= edge[1:]
+    slope = edge / spacing
+    interior = slope.copy()
+    interior[:-1] -= slope[1:]
     return edge, np.maximum(interior, 0)
 
 
-def simulate_slices(rho: Array, marginal: Marginal, rng: np.random.Generator) -> Array:
-    """One series with the autocorrelation `rho` at lags 0, ..., n − 1."""
+def simulate_slices(
+    acf: Callable[[Array], Array], length: int, marginal: Marginal, kernel: Kernel, rng: np.random.Generator
+) -> Array:
+    """One series, where `acf` takes lags in steps. Each phase has its share of every slice."""
+    rho = acf(np.arange(kernel.count_instants(length)) / kernel.per_step)
+    phases = kernel.phases(rng)
+    by_phase = np.array([_sum_of_slices(rho / len(phases), marginal, rng) for _ in phases])
+    return kernel.read(by_phase.sum(axis=0), phases @ by_phase if kernel.swing else None)
+
+
+def _sum_of_slices(rho: Array, marginal: Marginal, rng: np.random.Generator) -> Array:
     n = len(rho)
     edge, interior = slice_areas(rho)
     from_start = marginal.draw(edge, rng)

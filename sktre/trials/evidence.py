@@ -55,7 +55,8 @@ def evidence_of(runs: Neighbourhood, are_trials: bool, rng: np.random.Generator)
         evidence = _of_constants(runs)
     # A value that no run gave is at most about as likely as one run, and may be far less so.
     log_evidence = evidence.log_evidence - n_unseen * np.log(runs.by_theta.sum())
-    return Evidence(float(log_evidence), evidence.error + n_unseen * _UNSEEN_ERROR, evidence.fits and not n_unseen)
+    error = np.hypot(evidence.error, n_unseen * _UNSEEN_ERROR)
+    return Evidence(float(log_evidence), float(error), evidence.fits and not n_unseen)
 
 
 def _of_constants(runs: Neighbourhood) -> Evidence:

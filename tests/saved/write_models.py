@@ -5,6 +5,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 from scipy import stats
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -13,7 +14,7 @@ import sktre
 from sktre._saving import FORMAT
 from sktre.embeddings import ImageEmbedding, SeriesEmbedding, SetEmbedding
 from sktre.summaries import SeriesSummary
-from sktre.trawl import TrawlSimulator
+from sktre.trawl import TrawlSimulator, TrawlTable, fit_trawl
 
 
 def outputs(model, theta, x):
@@ -23,6 +24,8 @@ def outputs(model, theta, x):
         return {"table": model.describe().to_numpy()}
     if isinstance(model, sktre.Posterior):
         return {"log_prob": model.log_prob(theta)}
+    if isinstance(model, TrawlTable):
+        return {"table": model.describe(pd.DataFrame(x.T)).to_numpy()}
     if isinstance(model, sktre.DensityRatio):
         return {"log_ratio": model.log_ratio(theta)}
     if isinstance(model, sktre.RatioDensity):
@@ -115,6 +118,11 @@ def models():
     pipeline = sktre.Pipeline(steps).fit(theta)
     series = simulator.transform(theta)
     yield "pipeline", pipeline, theta[:3], series[:3]
+
+    with warnings.catch_warnings(action="ignore"):
+        options = {"acf": "exponential", "marginal": "gaussian", "n_simulations": 300, "random_state": 0}
+        yield "trawl", fit_trawl(series[0], **options), [[1, 2, 2]], series[:1]
+        yield "trawl_table", fit_trawl(pd.DataFrame(series[:2].T), **options), theta[:1], series[:2]
 
     embedded = sktre.TelescopingRatioEstimator(prior, embedding=SeriesEmbedding(width=2), **small)
     yield "series_embedding", embedded.fit(theta, series), theta[:3], series[:3]

@@ -32,6 +32,7 @@ class Marginal(Family, ABC):
     """Subclass it for a family of your own. `draw` and `split` may work in any units that `finish` undoes."""
 
     is_count: ClassVar = False  # all of it is jumps of whole sizes
+    is_positive: ClassVar = False
 
     @abstractmethod
     def law(self) -> Any:
@@ -48,9 +49,26 @@ class Marginal(Family, ABC):
     def finish(self, series: Array) -> Array:
         return series
 
+    def moments(self) -> tuple[float, float]:
+        """The mean and the sd. A formula is far quicker than SciPy."""
+        law = self.law()
+        return float(law.mean()), float(law.std())
+
+
+class LocationScale(Marginal):
+    """A family whose first parameters are its mean and its sd."""
+
+    mean: float
+    sd: float
+    locations: ClassVar[tuple[str, ...]] = ("mean",)
+    scales: ClassVar[tuple[str, ...]] = ("sd",)
+
+    def moments(self) -> tuple[float, float]:
+        return self.mean, self.sd
+
 
 @dataclass
-class Gaussian(Marginal):
+class Gaussian(LocationScale):
     mean: float
     sd: float
     bounds: ClassVar = {"mean": REAL, "sd": SCALE}
@@ -69,7 +87,7 @@ class Gaussian(Marginal):
 
     @staticmethod
     def default_prior(rough: RoughEstimates) -> dict[str, Any]:
-        return {"mean": stats.norm(rough.mean, rough.mean_range), "sd": stats.lognorm(0.35, scale=rough.sd)}
+        return {"mean": stats.norm(rough.mean, rough.mean_range), "sd": stats.lognorm(0.4, scale=rough.sd)}
 
 
 def shaped_prior(rough: RoughEstimates) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from sktre.trawl.marginals.base import Cumulants, Jumps, Marginal
 
 class _Count(Marginal):
     is_count: ClassVar = True
+    is_positive: ClassVar = True
 
     def finish(self, series: Array) -> Array:
         return np.rint(series).astype(np.int64)
@@ -26,6 +27,9 @@ class Poisson(_Count):
 
     def law(self) -> Any:
         return stats.poisson(self.rate)
+
+    def moments(self) -> tuple[float, float]:
+        return self.rate, math.sqrt(self.rate)
 
     def draw(self, area: Array, rng: np.random.Generator) -> Array:
         return rng.poisson(self.rate * area).astype(float)
@@ -48,6 +52,10 @@ class NegativeBinomial(_Count):
 
     def law(self) -> Any:
         return stats.nbinom(self.size, self.p)
+
+    def moments(self) -> tuple[float, float]:
+        mean = self.size * (1 - self.p) / self.p
+        return mean, math.sqrt(mean / self.p)
 
     def draw(self, area: Array, rng: np.random.Generator) -> Array:
         intensity = rng.standard_gamma(self.size * area) * (1 / self.p - 1)

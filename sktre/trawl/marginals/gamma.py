@@ -14,7 +14,16 @@ from scipy import special, stats
 from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
 from sktre.trawl.family import POSITIVE, SCALE, RoughEstimates
-from sktre.trawl.marginals.base import FEWEST_JUMPS, SHAPED_BOUNDS, Cumulants, Jumps, Marginal, positive, shaped_prior
+from sktre.trawl.marginals.base import (
+    FEWEST_JUMPS,
+    SHAPED_BOUNDS,
+    Cumulants,
+    Jumps,
+    LocationScale,
+    Marginal,
+    positive,
+    shaped_prior,
+)
 
 
 def _split(shape: float, scales: tuple[float, ...], step_area: float) -> tuple[Jumps, Cumulants]:
@@ -38,9 +47,14 @@ class Gamma(Marginal):
     shape: float
     scale: float
     bounds: ClassVar = {"shape": POSITIVE, "scale": SCALE}
+    scales: ClassVar = ("scale",)
+    is_positive: ClassVar = True
 
     def law(self) -> Any:
         return stats.gamma(self.shape, scale=self.scale)
+
+    def moments(self) -> tuple[float, float]:
+        return self.shape * self.scale, math.sqrt(self.shape) * self.scale
 
     def draw(self, area: Array, rng: np.random.Generator) -> Array:
         return rng.standard_gamma(self.shape * area)
@@ -54,15 +68,17 @@ class Gamma(Marginal):
     @staticmethod
     def default_prior(rough: RoughEstimates) -> dict[str, Any]:
         scale = rough.sd**2 / rough.mean
-        return {"shape": stats.lognorm(0.6, scale=rough.mean / scale), "scale": stats.lognorm(0.6, scale=scale)}
+        return {"shape": stats.lognorm(0.8, scale=rough.mean / scale), "scale": stats.lognorm(0.8, scale=scale)}
 
 
-class VarianceGamma(Marginal):
+class VarianceGamma(LocationScale):
     """A shifted (1 + skew) G − (1 − skew) G′, with two gamma variables of shape 1/tail² − 1."""
 
     bounds: ClassVar = SHAPED_BOUNDS
 
     def __init__(self, mean: float, sd: float, tail: float, skew: float) -> None:
+        self.mean = mean
+        self.sd = sd
         self.shape = 1 / tail**2 - 1
         self.skew = skew
         self.scale = sd / math.sqrt(2 * self.shape * (1 + skew**2))

@@ -13,7 +13,16 @@ from scipy import special, stats
 
 from sktre.data.validation import Array
 from sktre.trawl.family import MODERATE, POSITIVE, REAL, SCALE, RoughEstimates
-from sktre.trawl.marginals.base import FEWEST_JUMPS, SHAPED_BOUNDS, Cumulants, Jumps, Marginal, positive, shaped_prior
+from sktre.trawl.marginals.base import (
+    FEWEST_JUMPS,
+    SHAPED_BOUNDS,
+    Cumulants,
+    Jumps,
+    LocationScale,
+    Marginal,
+    positive,
+    shaped_prior,
+)
 
 
 @dataclass
@@ -52,6 +61,8 @@ class InverseGaussian(Marginal):
     """With a mean m and a shape λ in the units of the series. The variance is m³/λ."""
 
     bounds: ClassVar = {"mean": SCALE, "shape": SCALE}
+    scales: ClassVar = ("mean", "shape")
+    is_positive: ClassVar = True
 
     def __init__(self, mean: float, shape: float) -> None:
         self.mean = mean
@@ -61,6 +72,9 @@ class InverseGaussian(Marginal):
 
     def law(self) -> Any:
         return stats.invgauss(self.mean / self.shape, scale=self.shape)
+
+    def moments(self) -> tuple[float, float]:
+        return self.mean, self.mean * math.sqrt(self.mean / self.shape)
 
     def draw(self, area: Array, rng: np.random.Generator) -> Array:
         return self.clock.draw(area, rng)
@@ -78,9 +92,11 @@ class InverseGaussian(Marginal):
         return {"mean": mean, "shape": shape}
 
 
-class _NormalOnClock(Marginal):
+class _NormalOnClock(LocationScale):
     def __init__(self, mean: float, unit: float, beta: float, g: float, variance: float) -> None:
         """`unit` times an NIG of this `variance`, shifted to `mean`."""
+        self.mean = mean
+        self.sd = unit * math.sqrt(variance)
         self.unit = unit
         self.beta = beta
         self.alpha = math.hypot(g, beta)
@@ -116,6 +132,8 @@ class NIG(_NormalOnClock):
     """The NIG of Leonte, Huser and Veraart, who tie g to the tilt as g = 1 + |β|/5. Its shape depends on σ."""
 
     bounds: ClassVar = {"mu": REAL, "sigma": POSITIVE, "beta": MODERATE}
+    locations: ClassVar = ()
+    scales: ClassVar = ()
 
     def __init__(self, mu: float, sigma: float, beta: float) -> None:
         super().__init__(mu, unit=1, beta=beta, g=1 + abs(beta) / 5, variance=sigma**2)

@@ -1,0 +1,27 @@
+"""Pickle what plain pickle cannot, such as a user's lambda."""
+
+import io
+import pkgutil
+from typing import Any
+
+import cloudpickle
+
+import sktre._copying  # noqa: F401
+from sktre._random import GLOBAL_NUMPY, GLOBAL_PYTHON
+
+
+class _Pickler(cloudpickle.Pickler):
+    """A global generator stays the global one, where pickle would make a copy that goes its own way."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is GLOBAL_NUMPY:
+            return pkgutil.resolve_name, ("numpy.random:normal.__self__",)
+        if value is GLOBAL_PYTHON:
+            return pkgutil.resolve_name, ("random:seed.__self__",)
+        return super().reducer_override(value)
+
+
+def dumps(value: Any) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
