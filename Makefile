@@ -17,7 +17,6 @@ docs: .venv/installed
 test: export OMP_NUM_THREADS = 1
 test: docs
 	$(BIN)/ruff check .
-	$(BIN)/ruff check --preview --select PLW1514 .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist worksteal --tb=native

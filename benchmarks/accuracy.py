@@ -36,7 +36,7 @@ def main(n_simulations: int = 10_000) -> None:
             draws = estimator.fit(*model.pairs(n_simulations, seed=0)).sample_batch(
                 observations, 10_000, random_state=0
             )
-            errors = list(map(distance, draws, exact))
+            errors = list(map(distance, draws, exact, strict=True))
             table[name][label] = f"{np.mean(errors):.3f} ({max(errors):.3f})"
     publish("accuracy", pd.DataFrame(table).T.rename_axis("model"), is_whole=n_simulations == 10_000)
 

@@ -20,6 +20,8 @@ import torch
 from doc_tables import figure, publish
 from memory import peak_gigabytes
 from standard_tasks import Array, Task, load_tasks, observation
+lazy from sbi.inference import NPE, NRE
+lazy from sbi.utils import BoxUniform
 
 from sktre import CalibratedRatio, ChebyshevPosteriorSampler, TelescopingRatioEstimator
 from sktre.diagnostics import c2st
@@ -34,9 +36,6 @@ class Sbi:
     """sbi's default training and sampling, under sktre's method names."""
 
     def __init__(self, method: str, task: Task) -> None:
-        from sbi.inference import NPE, NRE
-        from sbi.utils import BoxUniform
-
         torch.manual_seed(0)
         prior = BoxUniform(*self._tensor([marginal.support() for marginal in task.prior]).T)
         kind = partial(NPE, density_estimator="nsf") if method == "sbi NPE" else NRE

@@ -21,6 +21,8 @@ from known_posteriors import Array, distance
 from published import beside_the_best, forest_c2st
 from real_data import JOBS, LEVELS
 from standard_tasks import Task, load_tasks, observation
+lazy from sbi.inference import NPE
+lazy from sbi.utils import BoxUniform
 
 from sktre import Posterior, Prior, infer
 from sktre.diagnostics import c2st
@@ -71,9 +73,6 @@ def real(options: argparse.Namespace) -> None:
 
 def snpe(task: Task, x_obs: Array, n_simulations: int) -> tuple[Array, float]:
     """sbi's draws after equal rounds of NPE-C with a spline flow, and the seconds before the last draws."""
-    from sbi.inference import NPE
-    from sbi.utils import BoxUniform
-
     prior = task.prior
     if isinstance(prior, list):
         ends = torch.tensor([marginal.support() for marginal in prior], dtype=torch.float32)

@@ -34,7 +34,7 @@ def measure(name: str, kind: Any, observations: Array, exact: list[Array]) -> di
     for x in observations:
         estimator.sample(x, 1000, random_state=0)
     milliseconds = 1000 * (time.process_time() - started) / len(observations)
-    errors = list(map(distance, estimator.sample_batch(observations, N_DRAWS, random_state=0), exact))
+    errors = list(map(distance, estimator.sample_batch(observations, N_DRAWS, random_state=0), exact, strict=True))
     covered = coverage(estimator, *model.pairs(200, seed=2), n_samples=200, random_state=0)
     return {
         "distance": f"{np.mean(errors):.3f} ({max(errors):.2f})",

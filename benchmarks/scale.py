@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+lazy import resource
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,6 @@ def on_two_cores() -> None:
 def on_disk() -> None:
     if sys.platform != "linux":
         sys.exit("Only Linux can limit what a process allocates, apart from the files that it maps.")
-    import resource
 
     def with_noise(theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.hstack([oscillation(theta, rng), rng.normal(size=(len(theta), 994))])

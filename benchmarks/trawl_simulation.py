@@ -14,6 +14,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from trawl_study import PRIOR
+lazy from ambit_stochastics.trawl import trawl
 
 from sktre.summaries import SeriesSummary
 from sktre.trawl import TrawlSimulator
@@ -31,7 +32,6 @@ def timed(label: str, function: Callable[[Any], Any], rows: Any) -> Any:
 
 def time_ambit(theta: np.ndarray) -> None:
     """ambit-stochastics on the same parameters, with its trawl cut at lag 150."""
-    from ambit_stochastics.trawl import trawl
 
     def simulate(rows: np.ndarray) -> None:
         for row in rows:

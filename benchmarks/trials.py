@@ -21,6 +21,10 @@ from known_posteriors import Array, distance, levels_of
 from raw_data import SharpModel, uniform
 from scipy import stats
 from trial_models import TRIAL_MODELS, diffuse, diffusion_log_density
+lazy import torch
+lazy from sbi.inference import MNLE, MCMCPosterior
+lazy from sbi.neural_nets import likelihood_nn
+lazy from sbi.utils import BoxUniform, mcmc_transform
 
 from sktre import LikelihoodEstimator, Population, Prior, TelescopingRatioEstimator, compare, infer
 
@@ -211,10 +215,6 @@ def rivals(folder: Path) -> None:
 
 def mnle(folder: Path) -> None:
     """sbi's defaults, with the coherence as a fifth parameter that each trial fixes."""
-    import torch
-    from sbi.inference import MNLE, MCMCPosterior
-    from sbi.neural_nets import likelihood_nn
-    from sbi.utils import BoxUniform, mcmc_transform
 
     def tensor(values: Any) -> Any:
         return torch.tensor(np.array(values), dtype=torch.float32)

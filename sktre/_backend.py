@@ -5,14 +5,14 @@ on a CPU a fitted model runs in NumPy, which has less overhead per call and need
 """
 
 import re
-import sys
 from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.special
+lazy import torch
 
-Tensor = Any  # a NumPy array or a torch tensor
+type Tensor = Any  # a NumPy array or a torch tensor
 
 _NORMAL_REACH = 5.5  # sds, beyond which a tail is lost in float32
 
@@ -22,18 +22,17 @@ np.empty(30 * 2**20, np.uint8)
 
 
 def namespace(a: Tensor) -> Any:
-    return np if isinstance(a, np.ndarray) else sys.modules["torch"]
+    return np if isinstance(a, np.ndarray) else torch
 
 
 def special(a: Tensor) -> Any:
-    return scipy.special if isinstance(a, np.ndarray) else sys.modules["torch"].special
+    return scipy.special if isinstance(a, np.ndarray) else torch.special
 
 
 def like(a: Any, model: Tensor, dtype: Any = None) -> Tensor:
     """`a` where `model` lives, in NumPy or on a device, with the NumPy `dtype` or else that of `model`."""
     if isinstance(model, np.ndarray):
         return np.asarray(a.cpu() if hasattr(a, "cpu") else a, dtype or model.dtype, order="C")
-    torch = sys.modules["torch"]
     a = a if torch.is_tensor(a) else torch.from_numpy(np.require(a, requirements="W")).to(model.device)
     return a.to(getattr(torch, np.dtype(dtype).name) if dtype else model.dtype)
 
@@ -41,8 +40,6 @@ def like(a: Any, model: Tensor, dtype: Any = None) -> Tensor:
 def is_usable_gpu(device: Any) -> bool:
     if not re.fullmatch(r"cuda(:\d+)?", str(device)):
         return False
-    import torch
-
     return (torch.device(device).index or 0) < torch.cuda.device_count()
 
 
@@ -63,7 +60,7 @@ def added(a: Tensor, b: Tensor) -> Tensor:
 def silu(h: Tensor) -> Tensor:
     """h · sigmoid(h). A NumPy argument is overwritten."""
     if not isinstance(h, np.ndarray):
-        return sys.modules["torch"].nn.functional.silu(h)
+        return torch.nn.functional.silu(h)
     h *= 0.5
     gate = np.tanh(h)
     gate += 1
@@ -74,14 +71,14 @@ def silu(h: Tensor) -> Tensor:
 def softplus(a: Tensor) -> Tensor:
     """log(1 + exp(a)). NumPy's `logaddexp` is many times slower."""
     if not isinstance(a, np.ndarray):
-        return sys.modules["torch"].nn.functional.softplus(a)
+        return torch.nn.functional.softplus(a)
     return a.clip(min=0) + np.log(1 + np.exp(-np.abs(a).clip(max=40)))
 
 
 def ndtr(a: Tensor) -> Tensor:
     """The normal CDF. In float32 NumPy it is within 5e-6, and several times as fast as SciPy's."""
     if not isinstance(a, np.ndarray):
-        return sys.modules["torch"].special.erfc((-(0.5**0.5) * a).clip(-6, 6)) / 2
+        return torch.special.erfc((-(0.5**0.5) * a).clip(-6, 6)) / 2
     if a.dtype != np.float32:
         return scipy.special.ndtr(a)
     a = a.clip(-_NORMAL_REACH, _NORMAL_REACH)

@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any
 
 import joblib
+lazy import dask
+lazy from joblib._dask import DaskDistributedBackend  # imports Dask, which is slow and optional
 
 
 class _KeepingClient:
@@ -21,8 +23,6 @@ class _KeepingClient:
         return getattr(self._client, name)
 
     async def scatter(self, data: Any, **options: Any) -> Any:
-        import dask
-
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):  # it advises to scatter
             return self._client.submit(partial(_identity, data), pure=False)
 
@@ -32,8 +32,6 @@ def _identity(data: Any) -> Any:
 
 
 def _backend(**options: Any) -> Any:
-    from joblib._dask import DaskDistributedBackend  # imports Dask, which is slow and optional
-
     backend = DaskDistributedBackend(**options)
     backend.client = _KeepingClient(backend.client)
     return backend

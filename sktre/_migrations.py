@@ -2,7 +2,7 @@
 
 from typing import Any
 
-Plain = dict[str, Any]
+type Plain = dict[str, Any]
 
 
 def migrate(cls: type, attributes: Plain, saved_format: int) -> Plain:

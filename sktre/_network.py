@@ -9,7 +9,7 @@ import numpy as np
 from sktre._backend import Tensor, added, affine, namespace, silu
 from sktre.data.validation import Array
 
-Weights = dict[str, Tensor]
+type Weights = dict[str, Tensor]
 
 TRUNK_BLOCKS = 3
 HEAD_LAYERS = 2

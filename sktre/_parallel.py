@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib.parallel import effective_n_jobs, get_active_backend
 from sklearn.utils import gen_even_slices
@@ -23,8 +23,6 @@ from threadpoolctl import ThreadpoolController
 from sktre._pickling import dumps
 from sktre._random import GLOBAL_TURNS
 from sktre._turns import Turns
-
-_T = TypeVar("_T")
 
 _N_JOBS: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 _BLAS_TURNS = Turns()
@@ -44,7 +42,7 @@ def cores(n_jobs: Any) -> Iterator[None]:
         _N_JOBS.reset(token)
 
 
-def shared(tasks: Sequence[Callable[[], _T]], seconds_each: float | None = None) -> Iterator[_T]:
+def shared[T](tasks: Sequence[Callable[[], T]], seconds_each: float | None = None) -> Iterator[T]:
     """The results of tasks that take equally long, in order, and their warnings.
 
     Unless their time is given, the first one runs here, to show whether the others are worth sending.
@@ -71,7 +69,7 @@ def shared(tasks: Sequence[Callable[[], _T]], seconds_each: float | None = None)
         yield from results
 
 
-def _run_all(tasks: Sequence[Callable[[], _T]], caller: int) -> tuple[list[_T], list[Warning | str]]:
+def _run_all[T](tasks: Sequence[Callable[[], T]], caller: int) -> tuple[list[T], list[Warning | str]]:
     """The results, and the warnings that the process `caller` would not see."""
     if os.getpid() == caller:
         return list(map(_run, tasks)), []
@@ -79,7 +77,7 @@ def _run_all(tasks: Sequence[Callable[[], _T]], caller: int) -> tuple[list[_T], 
         return list(map(_run, tasks)), [each.message for each in caught]
 
 
-def _run(task: Callable[[], _T]) -> _T:
+def _run[T](task: Callable[[], T]) -> T:
     """On one thread of BLAS, whose rounding depends on their number."""
     with _BLAS_TURNS.shared(_one_blas_thread()):
         return task()

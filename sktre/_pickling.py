@@ -2,11 +2,13 @@
 
 import io
 import pkgutil
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
 
 import sktre._copying  # noqa: F401
+from sktre._lazy_imports import import_for_code
 from sktre._random import GLOBAL_NUMPY, GLOBAL_PYTHON
 
 
@@ -18,6 +20,8 @@ class _Pickler(cloudpickle.Pickler):
             return pkgutil.resolve_name, ("numpy.random:normal.__self__",)
         if value is GLOBAL_PYTHON:
             return pkgutil.resolve_name, ("random:seed.__self__",)
+        if isinstance(value, FunctionType) and super().reducer_override(value) is not NotImplemented:
+            import_for_code(value.__code__, value.__globals__)  # it is stored whole, with its globals
         return super().reducer_override(value)
 
 

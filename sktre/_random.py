@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state
 
 from sktre._turns import Turns
 
-Seed = int | np.random.Generator | np.random.RandomState | None
+type Seed = int | np.random.Generator | np.random.RandomState | None
 
 GLOBAL_NUMPY = check_random_state(None)
 GLOBAL_PYTHON = random.seed.__self__  # type: ignore[attr-defined]

@@ -8,23 +8,22 @@ Renaming a kind or a field changes the format: raise `FORMAT` and add a migratio
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 from sktre._migrations import migrate
 from sktre._version import __version__
 
 FORMAT = 2
 
-_T = TypeVar("_T")
 _CLASSES: dict[str, type] = {}
 _KINDS: dict[type, str] = {}
 
 
 @dataclass_transform(frozen_default=True)
-def learned(kind: str) -> Callable[[type[_T]], type[_T]]:
+def learned[T](kind: str) -> Callable[[type[T]], type[T]]:
     """Make a class a frozen dataclass that is saved under the name `kind`."""
 
-    def register(cls: type[_T]) -> type[_T]:
+    def register(cls: type[T]) -> type[T]:
         _CLASSES[kind], _KINDS[cls] = cls, kind
         return dataclass(frozen=True, eq=False)(cls)
 

@@ -31,7 +31,7 @@ def exact(mean=(0, 0, 0), sd=(1, 1, 1), fixed=None, x=X_OBS):
 
 
 def error(draws, law):
-    return distance(draws, list(map(stats.norm, law.mean, np.diag(law.cov) ** 0.5)))
+    return distance(draws, list(map(stats.norm, law.mean, np.diag(law.cov) ** 0.5, strict=True)))
 
 
 def fit(estimator, drawn_from=PRIOR, n=10_000):

@@ -35,7 +35,9 @@ def exact_line(x):
 
 def line_error(posterior, x):
     exact = exact_line(x)
-    return distance(posterior.sample(4000, 0), list(map(stats.norm, exact.mean, np.sqrt(np.diag(exact.cov)))))
+    return distance(
+        posterior.sample(4000, 0), list(map(stats.norm, exact.mean, np.sqrt(np.diag(exact.cov)), strict=True))
+    )
 
 
 @pytest.fixture(scope="module")

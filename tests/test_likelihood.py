@@ -46,7 +46,7 @@ def line_posterior(x, precision=((1, 0), (0, 1)), n_trials=1):
 
 
 def line_error(draws, exact):
-    return distance(draws, list(map(stats.norm, exact.mean, np.sqrt(np.diag(exact.cov)))))
+    return distance(draws, list(map(stats.norm, exact.mean, np.sqrt(np.diag(exact.cov)), strict=True)))
 
 
 @pytest.fixture(scope="module")

@@ -137,7 +137,7 @@ def test_a_dependent_prior(prior):
         return n_trials * covariance @ mean, covariance
 
     def marginals(mean, covariance):
-        return list(map(stats.norm, mean, np.diag(covariance) ** 0.5))
+        return list(map(stats.norm, mean, np.diag(covariance) ** 0.5, strict=True))
 
     x, point = np.array([1.0, 0.0]), np.array([0.5, 0.2])
     mean, covariance = posterior(1, x)

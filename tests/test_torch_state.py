@@ -87,7 +87,7 @@ def test_a_fit_takes_one_thread_and_leaves_new_threads_their_count():
 
 
 def same_weights(first, second):
-    return all(map(torch.equal, first.state_dict().values(), second.state_dict().values()))
+    return all(map(torch.equal, first.state_dict().values(), second.state_dict().values(), strict=True))
 
 
 @pytest.mark.parametrize("copied", [lambda model: model, clone, lambda model: pickle.loads(pickle.dumps(model))])

@@ -28,7 +28,7 @@ def test_workers_change_no_bit(fitted_pair):
     with threadpool_limits(2):
         alone = results()
     with joblib.parallel_config(n_jobs=2):
-        assert all(map(np.array_equal, alone, results()))
+        assert all(map(np.array_equal, alone, results(), strict=True))
 
 
 def test_equal_rows_in_different_tasks_get_their_own_draws(fitted_g):

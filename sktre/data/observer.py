@@ -94,6 +94,6 @@ class Observer:
         try:
             for step in self.steps:
                 names = list(step.get_feature_names_out(names))
-        except (AttributeError, ValueError):  # a step that does not name its output
+        except AttributeError, ValueError:  # a step that does not name its output
             names = None
         return self.reader.feature_names(names)

@@ -63,7 +63,7 @@ class Schema:
         """The labels of the columns, unless they were mere positions."""
         return None if self.names is None or are_positions(self.names) else self.names
 
-    def merge(self, other: "Schema") -> "Schema":
+    def merge(self, other: Schema) -> Schema:
         if not len(self.lengths):  # from runs that all failed
             return other
         return replace(self, lengths=np.union1d(self.lengths, other.lengths))
@@ -137,7 +137,7 @@ class Schema:
             return x[None, :, None]
         return x[None] if x.ndim <= len(self.shape) else x
 
-    def _mismatch(self, name: str, found: "Schema", unknown: Array) -> str:
+    def _mismatch(self, name: str, found: Schema, unknown: Array) -> str:
         if found.shape[1:] != self.shape[1:] or not unknown.size:
             return f"A row of {name} has shape {found.shape}, but the model was fitted on rows of shape {self.shape}"
         if len(self.lengths) == 1 and not self.is_series:  # in the words that scikit-learn uses

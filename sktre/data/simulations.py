@@ -120,7 +120,7 @@ class Simulations:
         """Draws of a discrete θ repeat, and are independent all the same."""
         if self.proposal is None:
             is_common = np.bincount(first).max() >= len(first) / _FEW_VALUES
-            return is_common or bool((self.theta == np.round(self.theta)).all())
+            return bool(is_common or (self.theta == np.round(self.theta)).all())
         draws = self.proposal.sample(len(self), 0)
         expected = len(np.unique(first_equal_rows(draws)))
         return expected < len(self) and expected <= _CHANCE_MARGIN * n_distinct

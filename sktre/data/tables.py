@@ -13,8 +13,8 @@ from scipy import sparse
 
 from sktre.data.messages import brief
 
-Labels = tuple[Any, ...]
-AxisLabels = tuple[tuple[Any, Labels], ...]  # for each labelled axis of a row, its name and its labels
+type Labels = tuple[Any, ...]
+type AxisLabels = tuple[tuple[Any, Labels], ...]  # for each labelled axis of a row, its name and its labels
 
 
 def as_table(values: Any) -> Any:

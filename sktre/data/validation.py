@@ -14,8 +14,8 @@ from sktre.data.messages import brief, name_rows, warn  # noqa
 from sktre.data.rows import PickedRows, row_chunks
 from sktre.data.tables import are_tables, as_table, axis_labels, column_names, has_labels, match_axes, match_columns  # noqa
 
-Array = NDArray[Any]
-Rows = Array | list[Array]  # a list holds rows of unequal length
+type Array = NDArray[Any]
+type Rows = Array | list[Array]  # a list holds rows of unequal length
 
 MAX_VALUES = 10**9  # 8 GB of float64
 

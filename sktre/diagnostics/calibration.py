@@ -40,7 +40,7 @@ class Coverage:
 
     name: str
     credibility: Array
-    factors: list["Coverage"] = field(default_factory=list)
+    factors: list[Coverage] = field(default_factory=list)
 
     @property
     def levels(self) -> Array:

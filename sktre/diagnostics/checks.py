@@ -120,7 +120,7 @@ def _metrics_if_any(held_out: HeldOut, rng: np.random.Generator) -> pd.DataFrame
         return None
     try:
         held_out.posterior.log_ratios(held_out.theta[:1, None], held_out.x[:1], False)
-    except (ValueError, AttributeError, NotImplementedError):  # a flat prior has no ratio
+    except ValueError, AttributeError, NotImplementedError:  # a flat prior has no ratio
         return None
     return metrics_table(held_out, rng)
 

@@ -66,10 +66,7 @@ def _posterior_group(by_name: dict[str, Array]) -> Any:
         while variable in ("chain", "draw", *posterior) or (variable != name and variable in by_name):
             variable += "_"
         posterior[variable] = values
-    arviz = _arviz()
-    if arviz.__version__.startswith("0."):
-        return arviz.from_dict(posterior=posterior)
-    return arviz.from_dict({"posterior": posterior})
+    return _arviz().from_dict({"posterior": posterior})
 
 
 def _arviz() -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from sktre.model import Model, UnusualObservationWarning
 from sktre.posterior.amortized import AmortizedPosterior
 from sktre.posterior.foreign import ForeignPosterior
 from sktre.posterior.given import Posterior
-
-_T = TypeVar("_T")
 
 _MIN_PAIRS = 10
 
@@ -74,7 +72,7 @@ class HeldOut:
     def factor_names(self) -> list[str]:
         return [", ".join(block) for block in self.posterior.blocks or [self.names]]
 
-    def in_tasks(self, function: Callable[..., _T], n_samples: int, rng: np.random.Generator) -> Iterator[_T]:
+    def in_tasks[T](self, function: Callable[..., T], n_samples: int, rng: np.random.Generator) -> Iterator[T]:
         """`function(posterior, theta, x, rng)` for successive groups of rows, each with random numbers of its own."""
         groups = self.posterior.tasks(len(self.theta), n_samples)
         pairs = zip(groups, rng.spawn(len(groups)), strict=True)

@@ -23,7 +23,7 @@ class Finding(NamedTuple):
     is_assessed: bool = True
 
     @classmethod
-    def not_assessed(cls, name: str, reason: str) -> "Finding":
+    def not_assessed(cls, name: str, reason: str) -> Finding:
         return cls(name, True, f"not assessed: {reason}", is_assessed=False)
 
     @property

@@ -31,6 +31,7 @@ from sktre.posterior.telescope import TelescopePosterior
 from sktre.posterior.telescope_prior import NO_DATA
 from sktre.training.settings import Settings
 from sktre.training.splitting import label_copies
+lazy from sktre.training.two_sample import train_two_sample
 
 _CHUNK = 1024  # rows whose activations fit the cache
 
@@ -83,8 +84,6 @@ class DensityRatio(_OnSamples):
         scaler = ColumnScaler.fit(np.vstack([first, second]))
         ratio: BinaryClassifier | TwoSampleNetwork
         if self.classifier is None:
-            from sktre.training.two_sample import train_two_sample  # torch takes seconds to import
-
             ratio = train_two_sample(scaler(first), scaler(second), Settings.of(self), rng)
         else:
             ratio = BinaryClassifier.fit(self.classifier, scaler(first), scaler(second), rng)

@@ -24,6 +24,8 @@ from sktre.model import Model
 from sktre.parameters.selection import columns_of
 from sktre.posterior.likelihood import LikelihoodPosterior
 from sktre.training.settings import Settings
+lazy from sktre.training.likelihood import train_likelihood
+lazy from sktre.training.two_sample import with_success
 
 _TEMPERING_ROWS = 400
 
@@ -116,9 +118,6 @@ class LikelihoodEstimator(TrainedEstimator):
         rng: np.random.Generator,
         earlier: Model | None,
     ) -> Trained:
-        from sktre.training.likelihood import train_likelihood  # torch takes seconds to import
-        from sktre.training.two_sample import with_success
-
         conditions = self._condition_columns(schema)
         columns = np.setdiff1d(np.flatnonzero(data.scaler.gain > 0), conditions)
         if not len(columns):

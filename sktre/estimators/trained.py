@@ -30,6 +30,7 @@ from sktre.parameters.selection import columns_of, is_same_law, marginal_prior
 from sktre.parameters.transform import Transform
 from sktre.posterior.telescope import TelescopePosterior
 from sktre.training.settings import Settings
+lazy from sktre.training.fitting import continue_factors, train_with_embedding
 
 MIN_SIMULATIONS = 10
 _PRIOR_DRAWS = 10_000
@@ -112,8 +113,6 @@ class TrainedEstimator(LearnedEstimator):
                 trained = self._train(data, schema, prior_factors, settings, rng, earlier)
                 typical = earlier.typical[0] if earlier and is_fewer else _typical_columns(data, trained)
             else:
-                from sktre.training.fitting import train_with_embedding
-
                 pair: Any = earlier and (self.embedding_, earlier.amortized.telescope.factors)  # type: ignore[attr-defined]
                 embedded, factors, history = train_with_embedding(
                     transform, z[succeeded], good_rows, self.embedding, settings, rng, pair, good_twins
@@ -191,8 +190,6 @@ class TrainedEstimator(LearnedEstimator):
         if earlier is None:
             factors, history = settings.head.fit(data, settings, rng)
         else:
-            from sktre.training.fitting import continue_factors
-
             factors, history = continue_factors(data, earlier.amortized.telescope.factors, settings, rng)  # type: ignore[attr-defined]
         return Trained(TelescopePosterior(Telescope.plain(data.transform, factors), prior_factors), history)
 

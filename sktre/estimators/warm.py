@@ -6,6 +6,7 @@ It keeps the axes of θ, the view of x, the network's layout and the held-out ro
 from typing import Any
 
 import numpy as np
+lazy from torch.nn.parameter import is_lazy
 
 from sktre.data.rows import pick_rows
 from sktre.data.simulations import Simulations
@@ -69,8 +70,6 @@ def _is_same_module(given: Any, trained: Any) -> bool:
     """Whether the layers are of the same kinds and, unless lazy, of the same shapes."""
     if given is None or trained is None:
         return given is trained
-    from torch.nn.parameter import is_lazy
-
     kinds, trained_kinds = (
         [getattr(m, "cls_to_become", None) or type(m) for m in n.modules()] for n in (given, trained)
     )

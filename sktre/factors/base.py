@@ -25,7 +25,7 @@ from sktre.factors.mixture import Mixture
 from sktre.features.scaling import ColumnScaler
 from sktre.parameters.transform import Transform
 
-History = dict[str, Array]  # "train_loss" and "valid_loss" after each round, or nothing
+type History = dict[str, Array]  # "train_loss" and "valid_loss" after each round, or nothing
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class IsotonicMap:
         return len(self.knots) - 2
 
 
-LogitMap = BetaMap | IsotonicMap
+type LogitMap = BetaMap | IsotonicMap
 
 
 def softplus(logits: Array) -> Array:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+lazy import torch
 
 import sktre._network as network
 from sktre._backend import Tensor, is_usable_gpu, like, namespace
@@ -17,7 +18,7 @@ from sktre.factors.start import LinearStart
 from sktre.features.views import FeatureView
 from sktre.likelihood.view import LikelihoodView
 
-Start = LinearStart | NormalStart  # the second is for a mixture head on the likelihood's view
+type Start = LinearStart | NormalStart  # the second is for a mixture head on the likelihood's view
 
 CONTEXT_PER_COORDINATE = 2
 _CACHE_COLUMNS = 2048
@@ -88,8 +89,6 @@ class NetworkFactors(Factors):
     def _head_weights(self) -> network.Weights:
         if self.device is None or not is_usable_gpu(self.device):
             return self.weights
-        import torch
-
         return {name: torch.tensor(w, device=self.device) if "head" in name else w for name, w in self.weights.items()}
 
     @cached_property

@@ -18,7 +18,7 @@ from sktre.factors.mixture import Mixture
 from sktre.parameters.axes import DiscreteAxis
 from sktre.parameters.transform import Transform
 
-Features = Callable[[slice], Array]
+type Features = Callable[[slice], Array]
 
 _MOST_AXES = 600
 _MOST_SHRINKAGE = 0.6
@@ -225,5 +225,5 @@ def _principal_axes(features: Features, z: Array, chunks: list[slice]) -> tuple[
     if basis is not None:
         axes = basis @ axes
     keep = variances > 1e-13 * variances.max(initial=1.0)
-    cross = sum(part.T @ z[chunk] for part, chunk in zip(centred(), chunks, strict=True))
+    cross = np.sum([part.T @ z[chunk] for part, chunk in zip(centred(), chunks, strict=True)], axis=0)
     return mean, variances[keep], axes[:, keep], axes[:, keep].T @ cross

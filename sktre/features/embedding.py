@@ -4,6 +4,7 @@ import copy
 from typing import Any, Self
 
 import numpy as np
+lazy import torch
 
 from sktre._saving import learned
 from sktre.data.rows import row_chunks
@@ -28,8 +29,6 @@ class Embedded:
     @classmethod
     def around(cls, module: Any, x: Rows) -> Self:
         """With a copy of `module`, so that the user's own stays untrained."""
-        import torch
-
         if not isinstance(module, torch.nn.Module):
             raise TypeError(f"embedding must be a torch.nn.Module; got {module!r}.")
         takes_lengths = getattr(module, "takes_lengths", False)
@@ -57,8 +56,6 @@ class Embedded:
 
     def forward(self, values: Any, lengths: Any) -> Any:
         """On tensors. A module that takes no lengths never meets padding: it runs once per length."""
-        import torch
-
         if getattr(self.module, "takes_lengths", False):
             summary = self.module(values, lengths)
         else:
@@ -73,8 +70,6 @@ class Embedded:
 
     def __call__(self, x: Rows) -> Array:
         """The features of each row, NaN for a failed run."""
-        import torch
-
         good = np.flatnonzero(finite_rows(x))
         if not len(good):
             return np.full((len(x), 1), np.nan)

@@ -72,7 +72,7 @@ class ColumnScaler:
         """Leaves the `used` columns as they are, and makes the others zero."""
         return cls(0.0 * used, np.ones(len(used)), np.zeros_like(used), 0.0 * used, 1.0 * used)
 
-    def take(self, columns: Array) -> "ColumnScaler":
+    def take(self, columns: Array) -> ColumnScaler:
         return ColumnScaler(*(getattr(self, field.name)[columns] for field in fields(self)))
 
     def __call__(self, x: Array) -> Array:

@@ -13,7 +13,7 @@ from sktre.likelihood.smoothing import Smoothness
 _WORK = 1e10  # values times terms squared, where each column has its own weights
 _SOLVING_WORK = 8e7  # columns times terms cubed
 _NEWTON_STEPS = 7
-Linearise = Callable[[Array], tuple[Array, Array]]
+type Linearise = Callable[[Array], tuple[Array, Array]]
 
 
 def curve_of_counts(inputs: Array, limits: Array, y: Array, n_groups: int, linearise: Linearise) -> MeanCurve:

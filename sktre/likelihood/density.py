@@ -36,7 +36,7 @@ class Rows(NamedTuple):
     log_constant: Array
     features: Array | None = None
 
-    def take(self, rows: Array | list[int] | slice) -> "Rows":
+    def take(self, rows: Array | list[int] | slice) -> Rows:
         assert self.features is not None
         targets = {name: values[rows] for name, values in self.targets.items()}
         features = self.features if len(self.features) == 1 else self.features[rows]

@@ -225,7 +225,7 @@ class DiscreteAxis(Axis):
         return (near_low + near_high) / 2
 
 
-ParameterAxis = ContinuousAxis | DiscreteAxis
+type ParameterAxis = ContinuousAxis | DiscreteAxis
 
 
 def unbind(theta: Array, lower: float, upper: float) -> tuple[Array, Any]:

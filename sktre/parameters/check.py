@@ -106,4 +106,5 @@ def _covariance(rows: Array) -> Array:
 
 def _count_distinct(rows: Array) -> int:
     """By a random projection, which is quicker than comparing whole rows."""
-    return len(np.unique(levels(rows) @ np.random.default_rng(0).random(rows.shape[1])))
+    direction = np.random.default_rng(0).random(size=int(rows.shape[1]))
+    return len(np.unique(levels(rows) @ direction))

@@ -9,6 +9,7 @@ import numpy as np
 
 from sktre._random import isolated_global_generators
 from sktre.data.validation import Array, as_numbers
+lazy from sktre.parameters.tensors import log_prob_on_tensors
 
 
 class Joint:
@@ -29,8 +30,6 @@ class Joint:
         if hasattr(self.distribution, "rvs"):
             log_prob = self.distribution.logpdf(theta)
         elif self._takes_tensors:
-            from sktre.parameters.tensors import log_prob_on_tensors
-
             log_prob = log_prob_on_tensors(self.distribution, theta, self._example)
         else:
             log_prob = self.distribution.log_prob(theta)
@@ -75,7 +74,7 @@ class Joint:
         draws = self._example if draws_tensors else self.sample(2, np.random.default_rng(0))
         try:
             self.distribution.log_prob(draws.reshape(2, -1))
-        except (TypeError, AttributeError, ValueError):
+        except TypeError, AttributeError, ValueError:
             return not draws_tensors
         return draws_tensors
 

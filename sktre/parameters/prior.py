@@ -13,6 +13,7 @@ from sktre._saving import Saved
 from sktre.data.validation import Array, as_theta, check_count, check_size
 from sktre.parameters.joint import Joint, is_torch_distribution
 from sktre.parameters.marginals import Marginal, is_scipy_univariate, scipy_marginal
+lazy from sktre.parameters.tensors import TorchMarginal
 
 TIED_REMEDY = "Leave the last one out: use a prior with sample and log_prob over the others."
 
@@ -122,8 +123,6 @@ def as_prior(prior: Any) -> Prior | None:
 
 def as_marginal(distribution: Any) -> Marginal:
     if is_torch_distribution(distribution):
-        from sktre.parameters.tensors import TorchMarginal
-
         return TorchMarginal(distribution)
     return scipy_marginal(distribution)
 
@@ -160,7 +159,7 @@ def _check_marginal(distribution: Any, name: str) -> None:
     if not hasattr(distribution, "rvs"):
         try:
             pickle.dumps(distribution)
-        except (pickle.PicklingError, AttributeError):  # stats.exp and stats.make_distribution hold local objects
+        except pickle.PicklingError, AttributeError:  # stats.exp and stats.make_distribution hold local objects
             raise TypeError(
                 f"The prior of {name!r}, {distribution}, does not survive being saved. "
                 "Use a classic SciPy distribution, such as stats.lognorm(s, scale=scale)."

@@ -27,7 +27,7 @@ _QUADRATURE_SEGMENTS = 2**16  # many to each segment of the largest table
 _NEGLIGIBLE_MASS = 1e-10  # a table of discrete values grows until it lacks less than this
 _TOLERABLE_MASS = 1e-5  # and at its largest it may lack this
 
-Quantile = Callable[[Array], Array]
+type Quantile = Callable[[Array], Array]
 
 
 def axis_of_distribution(marginal: Marginal, draws: Array) -> ParameterAxis:
@@ -39,7 +39,7 @@ def axis_of_distribution(marginal: Marginal, draws: Array) -> ParameterAxis:
             return _axis_of_masses(marginal, draws, lower, upper)
         try:
             return _axis_of_quantiles(marginal, marginal.quantile, lower, upper)
-        except (ValueError, RuntimeError, OverflowError):  # there is none, or SciPy's root finder fails in a tail
+        except ValueError, RuntimeError, OverflowError:  # there is none, or SciPy's root finder fails in a tail
             rough = continuous_axis_of_draws(draws, lower, upper)
             return _axis_of_quantiles(marginal, _quantile_by_quadrature(marginal, rough), lower, upper)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from matplotlib import pyplot
 
 # Okabe and Ito's colours, each with its own dashes.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -21,8 +22,6 @@ class Display:
     def _panels(self, ax: Any, n_rows: int, n_columns: int, size: tuple[float, float]) -> Any:
         """A grid of axes: those given, a subdivision of the one given, or new ones of `size` inches each."""
         if ax is None:
-            from matplotlib import pyplot
-
             inches = (size[0] * n_columns + 0.6, size[1] * n_rows + 0.6)
             ax = pyplot.subplots(n_rows, n_columns, figsize=inches, layout="constrained")[1]
         axes: Any = np.array(ax, dtype=object).ravel()

@@ -1,6 +1,6 @@
 """The posterior that users hold: the distribution of θ for one data set."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,12 @@ from sktre.data.tables import as_table, column_names
 from sktre.data.validation import Array, as_theta
 from sktre.posterior import estimates
 from sktre.posterior.amortized import AmortizedPosterior
-
-if TYPE_CHECKING:
-    from sktre.diagnostics.assessment import Assessment
-    from sktre.diagnostics.report import Report
-    from sktre.model import Model
-    from sktre.sequential.runs import Runs
-    from sktre.trials.summed import SummedTrials
+lazy from sktre.diagnostics.assessment import Assessment
+lazy from sktre.diagnostics.checks import check
+lazy from sktre.diagnostics.report import Report
+lazy from sktre.model import Model
+lazy from sktre.sequential.runs import Runs
+lazy from sktre.trials.summed import SummedTrials
 
 
 class Posterior(Saved):
@@ -50,12 +49,12 @@ class Posterior(Saved):
 
     __module__ = "sktre"
 
-    simulations: "Runs | None" = None
-    assessment: "Assessment | None" = None
-    trials: "tuple[tuple[str, SummedTrials], ...]" = ()  # by group
+    simulations: Runs | None = None
+    assessment: Assessment | None = None
+    trials: tuple[tuple[str, SummedTrials], ...] = ()  # by group
 
     def __init__(
-        self, model: "Model", amortized: AmortizedPosterior, x_obs: Any, features: Array, fixed: dict[str, float]
+        self, model: Model, amortized: AmortizedPosterior, x_obs: Any, features: Array, fixed: dict[str, float]
     ) -> None:
         self.model = model
         self.amortized = amortized
@@ -112,14 +111,12 @@ class Posterior(Saved):
         u = stream(random_state, "nuisance").random((len(theta), len(whole.transform.axes) - theta.shape[1]))
         return whole.continued(theta, self.features, u)
 
-    def check(self, theta: Any = None, x: Any = None) -> "Report":
+    def check(self, theta: Any = None, x: Any = None) -> Report:
         """Check this posterior, and whether the model fits its data, on the fresh simulations `theta` and `x`.
 
         With a simulator in the Pipeline neither is needed. What there are no simulations for is "not assessed".
         A posterior from rounds is checked on its own runs, and simulates nothing.
         """
-        from sktre.diagnostics.checks import check
-
         return check(self, theta, x)
 
     def _read(self, theta: Any) -> Array:

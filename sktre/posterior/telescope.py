@@ -208,7 +208,7 @@ class TelescopePosterior(AmortizedPosterior):
         return TelescopePrior(self.transform, self.prior_factors)
 
     @property
-    def _learned_prior(self) -> "TelescopePosterior":
+    def _learned_prior(self) -> TelescopePosterior:
         assert self.prior_factors is not None
         return TelescopePosterior(Telescope.plain(self.transform, self.prior_factors))
 

@@ -20,7 +20,7 @@ from sktre._saving import learned
 from sktre.data.rows import row_chunks
 from sktre.data.validation import Array
 
-LogDensity = Callable[[Array, Array], Array]  # (points, the row of each column) -> log densities
+type LogDensity = Callable[[Array, Array], Array]  # (points, the row of each column) -> log densities
 
 PANEL_DEGREE = 32
 _CACHE_VALUES = 2**15

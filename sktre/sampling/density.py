@@ -192,7 +192,7 @@ def log_values(pdf: Callable[[Any], Any], points: Array, log: bool) -> Array:
     with np.errstate(divide="ignore", under="ignore"):
         try:
             values = np.asarray(pdf(points), dtype=float)
-        except (TypeError, ValueError):  # written for one number at a time
+        except TypeError, ValueError:  # written for one number at a time
             values = np.empty(0)
         if values.shape != points.shape:
             values = np.array([pdf(point) for point in points], dtype=float).reshape(points.shape)

@@ -17,7 +17,7 @@ from scipy.special import chdtri, gammaln, ndtri, softmax
 from sktre._random import even_uniforms
 from sktre.data.validation import Array
 
-LogTarget = Callable[[Array, Array], Array]  # (particles, their rows) -> log densities, up to a constant
+type LogTarget = Callable[[Array, Array], Array]  # (particles, their rows) -> log densities, up to a constant
 
 _DEGREES_OF_FREEDOM = 8
 _KEPT_SHARE = 0.4  # of the effective sample size, in each step
@@ -31,7 +31,7 @@ class Start(Protocol):
 
     def log_density(self, y: Array) -> Array: ...
 
-    def take(self, rows: Array) -> "Start": ...
+    def take(self, rows: Array) -> Start: ...
 
 
 class StudentT(NamedTuple):
@@ -66,7 +66,7 @@ class StudentT(NamedTuple):
         squared_distance = np.einsum("npd,npd->np", white, white)
         return constant - log_volume - (df + d) / 2 * np.log1p(squared_distance / df)
 
-    def take(self, rows: Array) -> "StudentT":
+    def take(self, rows: Array) -> StudentT:
         return StudentT(self.mean[rows], self.root[rows])
 
 

@@ -18,6 +18,9 @@ from sktre.sequential.ratio import StackedRatio
 from sktre.sequential.sides import LikelihoodSide, PosteriorSide, Zoom
 from sktre.sequential.stacking import LineUps, best_weights
 from sktre.training.settings import Settings
+lazy from sktre.training.fitting import train_on_columns
+lazy from sktre.training.likelihood import train_likelihood
+lazy from sktre.training.two_sample import with_success
 
 _FOLDS = 6
 _LONG_ROW = 80  # columns
@@ -70,9 +73,6 @@ def likelihood_side(
     may_be_pooled: bool = False,
 ) -> LikelihoodSide:
     """Of the `columns`, from those of the `kept` runs that are in the region."""
-    from sktre.training.likelihood import train_likelihood  # torch takes seconds to import
-    from sktre.training.two_sample import with_success
-
     rows = kept & runs.by_theta
     zoom = Zoom.fit(runs.design.transform, runs.z[runs.in_region])
     inputs = zoom(runs.z)
@@ -91,8 +91,6 @@ def likelihood_side(
 
 
 def _posterior_side(runs: Neighbourhood, kept: Array, effort: Effort, rng: np.random.Generator) -> PosteriorSide:
-    from sktre.training.fitting import train_on_columns
-
     rows = kept & runs.by_x
     transform = runs.design.transform
     factors = train_on_columns(

@@ -11,7 +11,7 @@ from sktre.posterior.scores import from_scores, log_normal, log_prior_ratio, spr
 from sktre.sampling.smc import temper
 from sktre.sequential.proposal import Proposal
 
-LogRatio = Callable[[Array], Array]  # over the prior, at points (m, d) in its support
+type LogRatio = Callable[[Array], Array]  # over the prior, at points (m, d) in its support
 
 
 def over_reference(transform: Transform, log_ratio: LogRatio, z: Array) -> Array:

@@ -12,10 +12,13 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from sktre._lazy_imports import import_for_code, import_for_module
+
 Definition = ModuleType | FunctionType | type
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _BOOKKEEPING = {"__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+_BOOKKEEPING |= {"__annotate_func__", "__annotations_cache__"}
 
 
 def references(definition: Definition) -> Iterator[Any]:
@@ -25,9 +28,11 @@ def references(definition: Definition) -> Iterator[Any]:
     if library_of(definition) is not None:
         return
     if isinstance(definition, FunctionType):
+        import_for_code(definition.__code__, definition.__globals__)
         yield from (definition.__code__, definition.__defaults__, definition.__kwdefaults__, vars(definition))
         yield from _named(definition.__code__, definition.__globals__)
     elif isinstance(definition, ModuleType):
+        import_for_module(definition)
         yield {name: member for name, member in vars(definition).items() if not name.startswith("__")}
     else:
         yield definition.__bases__

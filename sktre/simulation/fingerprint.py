@@ -18,7 +18,7 @@ import pandas as pd
 from sktre._random import GLOBAL_NUMPY, GLOBAL_PYTHON, is_scipy_law
 from sktre.simulation.code import Definition, library_of, package_name, references
 
-_Seen = dict[int, tuple[Any, str]]  # by id; holding the value keeps a temporary's id from being used again
+type _Seen = dict[int, tuple[Any, str]]  # by id; holding the value keeps a temporary's id from being used again
 
 
 def fingerprint(value: Any) -> str:

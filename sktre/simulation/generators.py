@@ -15,14 +15,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from types import CodeType, FrameType, ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from sktre._random import GLOBAL_NUMPY, GLOBAL_PYTHON, GLOBAL_TURNS, is_scipy_law
 from sktre.simulation.code import Definition, library_of, package_name, references
-
-_T = TypeVar("_T")
 
 _ATOMS = {int, float, complex, str, bytes, bool, type(None), CodeType}
 _DOORS = (logging.Logger, io.IOBase, threading.Thread, FrameType)  # through these, all of a program can be reached
@@ -55,7 +53,7 @@ class HiddenGenerators:
         with GLOBAL_TURNS.alone():
             return hashlib.blake2b(_frozen_states(self._own)).digest()
 
-    def run(self, work: Callable[[], _T], seed: bytes, call: int) -> _T:
+    def run[T](self, work: Callable[[], T], seed: bytes, call: int) -> T:
         """`work()`, with every generator seeded, whatever other threads are doing.
 
         Most functions draw from `rng` alone, so threads run side by side. If something was drawn while they did, the

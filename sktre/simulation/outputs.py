@@ -15,7 +15,7 @@ _NAME = "The simulator's output"
 
 def kept_chunk(output: Any, n_rows: int) -> Any:
     """The rows that a vectorized function returned."""
-    x = pd.DataFrame(output) if isinstance(output, dict) else output
+    x = pd.DataFrame(dict(output)) if isinstance(output, Mapping) else output
     x = x if isinstance(x, pd.DataFrame) else as_rows(x, _NAME)
     if getattr(x, "ndim", 1) == 0 or len(x) != n_rows:
         shape = (len(x),) if isinstance(x, list) else x.shape
@@ -62,7 +62,7 @@ def same_runs(x: Any, y: Any) -> bool:
     if isinstance(x, pd.DataFrame):
         return x.columns.equals(y.columns) and same_runs(_columns(x), _columns(y))
     if isinstance(x, list):
-        return len(x) == len(y) and all(map(same_runs, x, y))
+        return len(x) == len(y) and all(map(same_runs, x, y, strict=True))
     if np.asarray(x).dtype.kind == "f":
         return np.shape(x) == np.shape(y) and np.allclose(x, y, rtol=1e-12, atol=0, equal_nan=True)
     if isinstance(x, np.ndarray) and x.dtype == object:

@@ -9,7 +9,7 @@ from scipy import fft
 from sktre.data.validation import Array
 from sktre.summaries.times import Times
 
-Features = Iterator[tuple[str, Array]]
+type Features = Iterator[tuple[str, Array]]
 
 _FLOOR = 1e-6  # added under logarithms and fraction bars, so that ties and constant series stay finite
 _LEVELS = (0, 0.005, 0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 0.94, 0.98, 0.995, 1)

@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 4096
 
 def split(
     examples: Examples, n_members: int, max_batch_size: int, device: str, rng: np.random.Generator
-) -> tuple["TrainingBatches", "HeldOutBatches"]:
+) -> tuple[TrainingBatches, HeldOutBatches]:
     buffer_rows = max(max_batch_size, _BUFFER_VALUES // max(examples.row_values, 1))
     most = min(_MOST_HELD_OUT, buffer_rows // n_members)
     is_held_out = held_out_mask(examples.twins, n_members, most)
@@ -140,4 +140,4 @@ def _pieces(chunk: Batch, count: int) -> Iterator[Batch]:
         pieces = {name: values.tensor_split(count) for name, values in columns.items()}
         return [{name: pieces[name][k] for name in columns} for k in range(count)]
 
-    return map(Batch, cut(chunk.inputs), cut(chunk.targets))
+    return map(Batch, cut(chunk.inputs), cut(chunk.targets), strict=True)

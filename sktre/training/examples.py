@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     targets: dict[str, torch.Tensor]
 
 
-Augment = Callable[[Batch, bool], Batch]  # adds what is drawn afresh for each batch; the flag is `training`
+type Augment = Callable[[Batch, bool], Batch]  # adds what is drawn afresh for each batch; the flag is `training`
 
 
 def unchanged(batch: Batch, training: bool) -> Batch:

@@ -5,7 +5,7 @@ Estimators import this file, so torch, which takes seconds to import, waits unti
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from sktre.factors.mixture_head import MixtureFactors
 from sktre.factors.neural import NetworkFactors, Start
 from sktre.factors.start import LinearStart
 from sktre.parameters.transform import Transform
-
-if TYPE_CHECKING:
-    from sktre.training.examples import Objective
+lazy from sktre.training.examples import Objective
+lazy from sktre.training.fitting import train_factors
+lazy from sktre.training.losses.free import FreeLoss
+lazy from sktre.training.losses.mixture import MixtureLoss, columns
+lazy from sktre.training.negatives import Negatives
 
 
 class Head(Protocol):
@@ -36,8 +38,6 @@ class NetworkHead(ABC):
     extra_width: ClassVar[int]
 
     def fit(self, data: TrainingSet, settings: Any, rng: np.random.Generator) -> tuple[Factors, History]:
-        from sktre.training.fitting import train_factors
-
         return train_factors(data, settings, rng)
 
     @abstractmethod
@@ -49,7 +49,7 @@ class NetworkHead(ABC):
         """Which coordinates each head sees."""
 
     @abstractmethod
-    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> "Objective":
+    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> Objective:
         """The loss, and what it needs of z. `centre` is the start's part that is due to x."""
 
 
@@ -67,10 +67,7 @@ class MixtureHead(NetworkHead):
     def visible(self, transform: Transform) -> Array:
         return np.tri(len(transform.axes), k=-1)  # the earlier ones
 
-    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> "Objective":
-        from sktre.training.examples import Objective
-        from sktre.training.losses.mixture import MixtureLoss, columns
-
+    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> Objective:
         return Objective(MixtureLoss(transform, start), *columns(transform, start, z, centre))
 
 
@@ -88,11 +85,7 @@ class FreeHead(NetworkHead):
     def visible(self, transform: Transform) -> Array:
         return np.arange(len(transform.axes)) < np.array(transform.ends)[:, None]  # its own block, and the earlier ones
 
-    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> "Objective":
-        from sktre.training.examples import Objective
-        from sktre.training.losses.free import FreeLoss
-        from sktre.training.negatives import Negatives
-
+    def objective(self, transform: Transform, start: Start, z: Array, centre: Array, device: str) -> Objective:
         assert isinstance(start, LinearStart)
         residual = (z - centre - z @ start.coupling) / start.scale
         return Objective(FreeLoss(), {}, {"z": z, "residual": residual}, Negatives(transform, start, device))

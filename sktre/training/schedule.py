@@ -34,7 +34,7 @@ class KeepBest(Callback):
     def __init__(self, least_gain: float = 0.0) -> None:
         self.least_gain = least_gain
 
-    def initialize(self) -> "KeepBest":
+    def initialize(self) -> KeepBest:
         self.best_: list[torch.Tensor] = []
         return self
 
@@ -80,7 +80,7 @@ class CutOnPlateau(Callback):
     def __init__(self, keep_best: KeepBest) -> None:
         self.keep_best_ = keep_best
 
-    def initialize(self) -> "CutOnPlateau":
+    def initialize(self) -> CutOnPlateau:
         self.n_stalled_ = 0
         self.n_cuts_ = 0
         self.loss_at_cut_ = np.inf

@@ -14,7 +14,7 @@ from sktre.trawl.marginals import marginal_family
 from sktre.trawl.process import Cycle, Measurement
 from sktre.trawl.simulator import TrawlSimulator
 
-Laws = dict[str, Any]
+type Laws = dict[str, Any]
 
 _WIDENING = 2
 
@@ -25,7 +25,7 @@ class Units(NamedTuple):
     location: float = 0.0
     scale: float = 1.0
 
-    def into(self, other: "Units") -> "Units":
+    def into(self, other: Units) -> Units:
         """The shift and the factor that take values in these units to those of `other`."""
         factor = other.scale / self.scale
         return Units(other.location - factor * self.location, factor)

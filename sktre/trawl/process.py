@@ -14,7 +14,7 @@ from sktre.trawl.family import SCALE, Family, RoughEstimates
 from sktre.trawl.kernel import Kernel
 from sktre.trawl.marginals import Marginal
 
-Algorithm = Callable[[Callable[[Array], Array], int, Marginal, Kernel, np.random.Generator], Array]
+type Algorithm = Callable[[Callable[[Array], Array], int, Marginal, Kernel, np.random.Generator], Array]
 
 
 @dataclass

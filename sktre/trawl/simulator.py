@@ -238,12 +238,12 @@ class TrawlSimulator(BaseSimulator):
 
     def _simulate_chunk(self, theta: Array, rng: np.random.Generator) -> Rows:
         # Some rows share a length, since series of one length are summarised several times faster together.
-        lengths = rng.integers(*self._lengths(), size=_LENGTHS_PER_CHUNK, endpoint=True)
+        lengths = rng.integers(*self._lengths(), size=_LENGTHS_PER_CHUNK, endpoint=True).tolist()
         series = []
         for row, process, length in zip(theta, self._processes(theta, rng), cycle(lengths)):
             if not isinstance(self.acf, str):
                 _check_is_trawl(process.acf(np.arange(length) * process.time_step), length, row)
-            values = process.simulate(int(length), _ALGORITHMS[self.method], rng)
+            values = process.simulate(length, _ALGORITHMS[self.method], rng)
             if self.gaps is not None and np.size(self.gaps):
                 values = values.astype(float)
                 values[np.asarray(self.gaps)] = np.nan

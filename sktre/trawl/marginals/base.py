@@ -11,7 +11,7 @@ from scipy import stats
 from sktre.data.validation import Array
 from sktre.trawl.family import REAL, SCALE, Family, RoughEstimates
 
-Cumulants = tuple[float, float, float, float]
+type Cumulants = tuple[float, float, float, float]
 
 # A location-scale family's parameters. `tail` is (1 + activity)^−½, which tends to 0 as the law nears the normal.
 SHAPED_BOUNDS = {"mean": REAL, "sd": SCALE, "tail": (1e-4, 1 - 1e-6), "skew": (-1 + 1e-6, 1 - 1e-6)}
