@@ -43,7 +43,7 @@ def pairs(n, seed):
     "classifier",
     [
         LogisticRegression(class_weight="balanced"),
-        LogisticRegression(C=1e-4),
+        LogisticRegression(alpha=1e4),
         LinearSVC(),
         RidgeClassifier(),
         SGDClassifier(),

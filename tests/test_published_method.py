@@ -1,5 +1,7 @@
 """The free head, other classifiers, blocks, the single classifier, pooled trials and joint priors."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -90,7 +92,8 @@ def test_any_classifier(classifier):
     estimator = CalibratedRatio(RatioEstimator(G.prior, classifier=classifier, random_state=0)).fit(
         *G.pairs(6000, seed=0)
     )
-    assert G.error(estimator.sample(1.0, 4000, random_state=0), 1.0) < 0.25
+    reopened = pickle.loads(pickle.dumps(estimator))
+    assert G.error(reopened.sample(1.0, 4000, random_state=0), 1.0) < 0.25
 
 
 def test_class_probabilities_are_the_ratios_as_odds(fitted_pair):

@@ -28,6 +28,11 @@ class BinaryClassifier:
     surest: float  # no sample shows a smaller probability, and 0 would be a density of 0
     score_map: ScoreMap | None = None  # None where the score is a logit already
 
+    def __post_init__(self) -> None:
+        if _is_skorch(self.model):
+            # Or torch would refuse the net's own pickle, which is trusted already by whoever opens it.
+            _final_step(self.model).torch_load_kwargs = {"weights_only": False}
+
     @classmethod
     def fit(
         cls, classifier: Any, positives: Array, negatives: Array, rng: np.random.Generator, groups: Array | None = None
