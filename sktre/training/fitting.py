@@ -9,7 +9,7 @@ import numpy as np
 
 from sktre._network import Weights, initial_weights
 from sktre._random import isolated_global_generators
-from sktre.data.rows import flat_rows, pick_rows
+from sktre.data.rows import evenly_spaced, flat_rows, pick_rows
 from sktre.data.validation import Array, Rows
 from sktre.factors.base import History, TrainingSet
 from sktre.factors.neural import CONTEXT_PER_COORDINATE, NetworkFactors, Start
@@ -26,6 +26,7 @@ from sktre.training.heads import MixtureHead
 from sktre.training.inputs import ViewInputs
 from sktre.training.likelihood_view import is_promising, likelihood_view, raw_columns
 from sktre.training.modules import EmbeddedNetwork, Network
+from sktre.training.schedule import Pace
 from sktre.training.selection import STAGES, select
 from sktre.training.settings import LARGE_SAMPLE, Settings
 from sktre.training.splitting import count_groups, subsample
@@ -41,7 +42,10 @@ _LIKELIHOOD_STAGES = (16, 64)  # rounds: the likelihood's view starts near its e
 _FULL_DECAY_COLUMNS = 7
 _LEAST_DECAY_SHARE = 0.3
 _LEAD = 0.003  # nats. Plain columns lose no information, and the likelihood's view learns less noise
-_EMBEDDED_BATCH_SIZE = 128  # an embedding's cost is in its rows, not in the steps
+# An embedding's cost is in its rows, not in the steps. Its rounds are dear, and it may be slow to start.
+_EMBEDDED_PACE = Pace(max_batch_size=128, patience=3, least_rounds=10, least_progress=2.5)
+_PROBE_ROWS = 256
+_LEAST_SD = 0.1  # a feature that starts nearly constant may grow
 
 
 def train_factors(data: TrainingSet, settings: Settings, rng: np.random.Generator) -> tuple[NetworkFactors, History]:
@@ -179,7 +183,8 @@ def train_with_embedding(
     seed = int(rng.integers(2**32))  # for dropout, and for layers that are built lazily
     with gradients_in_float32(settings.device), isolated_global_generators(seed):
         embedded = Embedded.around(module, x) if earlier is None else _frozen_like(earlier[0], module)
-        n_features = _count_features(embedded, x)
+        first = _first_features(embedded, x)
+        n_features = first.shape[1]
         # The embedding's output changes as it learns, so the start can lean only on the earlier parameters.
         no_features = np.zeros((len(z), n_features))
         start: Start
@@ -196,8 +201,9 @@ def train_with_embedding(
         network = _network(transform, n_features, twins, settings, rng, earlier and earlier[1].weights)
         objective = settings.network_head.objective(transform, start, z, centre, settings.device)
         examples = _examples(objective, read, max(sizes), twins)
-        both = EmbeddedNetwork(embedded, network)
-        trainer = Trainer(both, objective.criterion, examples, settings, rng, network.n_members, _EMBEDDED_BATCH_SIZE)
+        scaling = _standardising(first) if earlier is None else (np.zeros(n_features), np.ones(n_features))
+        both = EmbeddedNetwork(embedded, network, *scaling)
+        trainer = Trainer(both, objective.criterion, examples, settings, rng, network.n_members, _EMBEDDED_PACE)
         history = trainer.finish()
         embedded.module.zero_grad()
         for weight in embedded.module.cpu().eval().parameters():
@@ -205,7 +211,7 @@ def train_with_embedding(
     saw_lengths = np.ptp(sizes) > 0 or (earlier is not None and _reads_length(earlier[1]))
     used = np.append(np.ones(n_features - 1, bool), saw_lengths)  # one length teaches nothing about others
     view = FeatureView(None, np.arange(n_features), ColumnScaler.identity(used))
-    return embedded, settings.network_head.factors(view, start, network.arrays()), history
+    return embedded, settings.network_head.factors(view, start, both.arrays()), history
 
 
 def _reads_length(factors: NetworkFactors) -> bool:
@@ -221,12 +227,18 @@ def _frozen_like(embedded: Embedded, module: Any) -> Embedded:
     return embedded
 
 
-def _count_features(embedded: Embedded, x: Rows) -> int:
+def _first_features(embedded: Embedded, x: Rows) -> Array:
+    """Of some rows, before training."""
     embedded.module.eval()
     try:
-        return embedded(x[:2]).shape[1]
+        return embedded(pick_rows(x, evenly_spaced(len(x), _PROBE_ROWS)))
     except RuntimeError as error:
         raise ValueError(f"embedding cannot take rows of shape {x[0].shape}: {error}") from error
+
+
+def _standardising(features: Array) -> tuple[Array, Array]:
+    """A shift and a gain for each. They are fixed, as the batches' own statistics would add noise."""
+    return features.mean(axis=0), 1 / (features.std(axis=0) + _LEAST_SD)
 
 
 def _network(

@@ -19,6 +19,7 @@ from sktre.likelihood.edges import find_edges
 from sktre.likelihood.start import LEAST_NOISE, Frame, candidate_likelihoods, limits_of, with_mixture
 from sktre.training.examples import Examples
 from sktre.training.losses.likelihood import LikelihoodLoss
+from sktre.training.schedule import Pace
 from sktre.training.selection import STAGES, select
 from sktre.training.settings import Settings
 from sktre.training.splitting import count_groups, held_out_mask, subsample
@@ -144,7 +145,7 @@ def train_likelihood(
         loss = LikelihoodLoss(count_groups(twins[kept]))
         loss.tolerance = -np.inf if is_trial else loss.tolerance
         batch_size = max(_BATCH_VALUES // (1 + start.curve.is_rough) // len(columns), 16)
-        trainer = Trainer(module, loss, examples, settings, np.random.default_rng(seed), 1, batch_size)
+        trainer = Trainer(module, loss, examples, settings, np.random.default_rng(seed), 1, Pace(batch_size))
         return _Candidate(start, module, trainer, (rows.log_constant + log_jacobian[:, 0])[is_held_out].mean())
 
     def best_form() -> _Candidate:

@@ -1,17 +1,25 @@
 """The skorch callbacks of every training: average the weights, keep the best, and cut the rate on a plateau."""
 
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import Callback
 
-_PATIENCE = 4  # rounds without progress before the rate is cut
 _CUT = 0.35
 _MOST_CUTS = 5
 _DIVERGED = 1e3  # times the first loss
+
+
+class Pace(NamedTuple):
+    """The rate is cut after `patience` rounds without progress, but not within the first `least_rounds`."""
+
+    max_batch_size: int = 1024
+    patience: int = 4
+    least_rounds: int = 0
+    least_progress: float = 1.0  # in units of the loss's own tolerance
 
 
 class AverageWeights(Callback):
@@ -77,8 +85,10 @@ class KeepBest(Callback):
 class CutOnPlateau(Callback):
     """Cut the rate when the held-out loss stalls, until a cut gains nothing. It also falls to zero at `max_epochs`."""
 
-    def __init__(self, keep_best: KeepBest) -> None:
+    def __init__(self, keep_best: KeepBest, pace: Pace, tolerance: float) -> None:
         self.keep_best_ = keep_best
+        self.pace = pace
+        self.tolerance = tolerance
 
     def initialize(self) -> CutOnPlateau:
         self.n_stalled_ = 0
@@ -87,16 +97,16 @@ class CutOnPlateau(Callback):
         return self
 
     def on_epoch_begin(self, net: NeuralNet, **unused: Any) -> None:
-        self.loss_to_beat_ = self.keep_best_.lowest_loss_ - net.criterion_.tolerance
+        self.loss_to_beat_ = self.keep_best_.lowest_loss_ - self.tolerance
 
     def on_epoch_end(self, net: NeuralNet, **unused: Any) -> None:
         lowest = self.keep_best_.lowest_loss_
         self.n_stalled_ = 0 if lowest < self.loss_to_beat_ else self.n_stalled_ + 1
-        if self.n_stalled_ >= _PATIENCE:
+        if self.n_stalled_ >= self.pace.patience and len(net.history) >= self.pace.least_rounds:
             self.n_stalled_ = 0
             self.n_cuts_ += 1
             gain = self.loss_at_cut_ - lowest
-            net.wants_to_stop_ = self.n_cuts_ >= _MOST_CUTS or gain < 2 * net.criterion_.tolerance
+            net.wants_to_stop_ = self.n_cuts_ >= _MOST_CUTS or gain < 2 * self.tolerance
             self.loss_at_cut_ = lowest
         share_left = 1 - len(net.history) / net.max_epochs
         for group in net.optimizer_.param_groups:

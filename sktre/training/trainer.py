@@ -16,10 +16,10 @@ from sktre.training.batches import split
 from sktre.training.examples import Examples
 from sktre.training.net import Net
 from sktre.training.optimizer import AveragedMuon
-from sktre.training.schedule import AverageWeights, CutOnPlateau, KeepBest, ShowProgress
+from sktre.training.schedule import AverageWeights, CutOnPlateau, KeepBest, Pace, ShowProgress
 from sktre.training.settings import Settings
 
-MAX_BATCH_SIZE = 1024
+_USUAL_PACE = Pace()
 _GPU_BATCHES = 8  # a GPU takes as long over this many as over one
 _EVIDENCE = 4.0  # nats over all held-out rows, which chance seldom gives
 _USUAL_PASS = 40  # steps
@@ -42,8 +42,9 @@ class Trainer:
         settings: Settings,
         rng: np.random.Generator,
         n_members: int = 1,
-        max_batch_size: int = MAX_BATCH_SIZE,
+        pace: Pace = _USUAL_PACE,
     ) -> None:
+        max_batch_size = pace.max_batch_size
         if torch.device(settings.device).type != "cpu":
             max_batch_size *= _GPU_BATCHES
         self.settings = settings
@@ -55,7 +56,7 @@ class Trainer:
         max_steps = settings.max_epochs * max(self.batches.steps_per_pass, _SHORTEST_PASS)
 
         keep_best = KeepBest(_EVIDENCE / len(held_out) if settings.is_fine_tuning else 0)
-        self.plateaus = CutOnPlateau(keep_best)
+        self.plateaus = CutOnPlateau(keep_best, pace, pace.least_progress * float(criterion.tolerance))  # type: ignore[arg-type]
         self.progress = ShowProgress()
         self.net = Net(
             module,
@@ -72,6 +73,7 @@ class Trainer:
             train_split=predefined_split(held_out),
             callbacks=[AverageWeights(), keep_best, self.plateaus, self.progress, *settings.callbacks],
             device=settings.device,
+            torch_load_kwargs={"weights_only": False},  # or torch would refuse the pickle that `Checkpoint` writes
         ).initialize()
 
     def train_until(self, n_rounds: int) -> History:
