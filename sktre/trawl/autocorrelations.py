@@ -48,7 +48,8 @@ class SupIG(Autocorrelation):
 
     def __call__(self, lags: Array) -> Array:
         stretch = lags * (2 / self.gamma**2)
-        return np.exp(-self.eta * stretch / (1 + np.sqrt(1 + stretch)))  # 1 − √(1 + s), without cancelling
+        exponent = -self.eta * stretch / (1 + np.sqrt(1 + stretch))  # 1 − √(1 + s), without cancelling
+        return np.exp(np.maximum(exponent, -600))  # underflow is slow
 
     @staticmethod
     def default_prior(rough: RoughEstimates) -> dict[str, Any]:

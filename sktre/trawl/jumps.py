@@ -9,6 +9,7 @@ jumps; and a Gaussian process with the mean and variance that are left.
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from scipy import fft
@@ -20,7 +21,7 @@ from sktre.trawl.marginals.base import NO_JUMPS, Cumulants, Jumps, Marginal
 from sktre.trawl.slices import slice_areas
 
 _JUMPS_AT_ONCE = 2**15  # fit the cache
-_LONG_SERIES = 2**16  # steps, from which one transform of them all outgrows the cache
+_LONG_SERIES = 2**16  # steps, from which they outgrow the cache
 _FORGOTTEN = 1e-12  # a correlation
 _MAX_STAND_INS = 8  # per step; this binds only where the excess kurtosis of a step is a few hundredths
 
@@ -87,20 +88,27 @@ class _LivingJumps:
     def add_jumps(self, jumps: Jumps, edge: Array, interior: Array) -> None:
         if not jumps.rate:
             return
-        old = self._lifetimes(jumps.rate, edge)
+        old = np.repeat(*self._count_by_area(jumps.rate, edge))
         deaths = self.rng.integers(self.lags[old], self.lags[old + 1]) + 1
         self._add(jumps, np.zeros_like(deaths), deaths)
-        lifetimes = self.lags[1:][self._lifetimes(jumps.rate * (self.n - 1), interior)]
-        for chunk in row_chunks(len(lifetimes), 1, _JUMPS_AT_ONCE):
-            births = self.rng.integers(1, self.n, len(lifetimes[chunk]))
-            self._add(jumps, births, np.minimum(births + lifetimes[chunk], self.n))
 
-    def _lifetimes(self, rate: float, areas: Array) -> Array:
-        """For each jump, the index of its area."""
+        areas, counts = self._count_by_area(jumps.rate * (self.n - 1), interior)
+        # Births are spread over one stretch of time after another, each of which fits the cache.
+        ends = np.append(np.arange(1, self.n, _LONG_SERIES), self.n)
+        by_stretch = self.rng.multinomial(counts, np.diff(ends) / (self.n - 1)).T if len(ends) > 2 else [counts]
+        for (first, last), own_counts in zip(pairwise(ends), by_stretch, strict=False):
+            lifetimes = np.repeat(self.lags[areas + 1], own_counts)
+            for chunk in row_chunks(len(lifetimes), 1, _JUMPS_AT_ONCE):
+                births = self.rng.integers(first, last, len(lifetimes[chunk]))
+                self._add(jumps, births, np.minimum(births + lifetimes[chunk], self.n))
+
+    def _count_by_area(self, rate: float, areas: Array) -> tuple[Array, Array]:
+        """The indices of the areas that hold jumps, and how many each holds."""
         total = areas.sum()
         # One multinomial stops at the longest lifetime, where a Poisson count for each would visit them all.
         counts = self.rng.multinomial(self.rng.poisson(rate * total), areas / (total or 1))
-        return np.repeat(np.arange(len(areas)), counts)
+        occupied = np.flatnonzero(counts > 0)
+        return occupied, counts[occupied]
 
     def _add(self, jumps: Jumps, births: Array, deaths: Array) -> None:
         sizes = jumps.draw(len(births), self.rng).astype(float, copy=False)
