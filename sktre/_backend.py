@@ -61,10 +61,11 @@ def silu(h: Tensor) -> Tensor:
     """h · sigmoid(h). A NumPy argument is overwritten."""
     if not isinstance(h, np.ndarray):
         return torch.nn.functional.silu(h)
-    h *= 0.5
-    gate = np.tanh(h)
-    gate += 1
-    h *= gate
+    divisor = np.negative(h)
+    with np.errstate(over="ignore", under="ignore"):  # tanh has no such limits, but takes twice as long
+        np.exp(divisor, out=divisor)
+    divisor += 1
+    h /= divisor
     return h
 
 

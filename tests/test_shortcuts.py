@@ -9,10 +9,13 @@ from sklearn.frozen import FrozenEstimator
 from sktre import CalibratedRatio, Prior, TelescopingRatioEstimator
 from sktre._backend import ndtr
 from sktre.embeddings import SeriesEmbedding
+from sktre.factors.base import Conditional, Factors
 from sktre.factors.envelope import Envelope
 from sktre.factors.maps import BetaMap
 from sktre.factors.mixture import Mixture
+from sktre.factors.telescope import Telescope
 from sktre.parameters.transform import Transform
+from sktre.posterior.telescope import TelescopePosterior
 from sktre.sampling.importance import log_integral
 from sktre.sampling.smc import StudentT
 from sktre.trawl import TrawlSimulator
@@ -46,6 +49,47 @@ def test_many_draws_and_the_mean_are_those_of_log_prob(ridge_model):
     assert np.abs((counts / len(draws) - mass).cumsum(axis=0).cumsum(axis=1)).max() < 0.02
     mean = np.einsum("ab,abd->d", mass, grid)
     assert ridge_model.predict([x_obs])[0] == pytest.approx(mean, abs=0.02 * draws.std(axis=0).min())
+
+
+class KnownFactors(Factors):
+    """z₀ is standard normal, and z₁ a mixture that `parts(z₀)` gives as (weights, means, sds)."""
+
+    def __init__(self, parts):
+        self.parts = parts
+
+    def encode(self, x):
+        return x
+
+    def conditional(self, transform, position, encoding, z, dtype):
+        earlier = z[..., 0].ravel()
+
+        def logit(candidates, rows):
+            if position == 0:
+                return 0 * candidates
+            terms = [w * stats.norm.pdf(candidates, m, s) for w, m, s in zip(*self.parts(earlier[rows]), strict=True)]
+            return np.log(sum(terms) + 1e-300) - stats.norm.logpdf(candidates)
+
+        return Conditional(Mixture.normal(transform.axes[position], 0 * earlier, 1.0), logit)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        lambda a: ([1], [0.3 * np.sin(2 * a)], [0.3 + 0.1 * np.cos(a)]),
+        lambda a: ([0.8, 0.2], [-1 + 0.1 * a, 1.5], [0.4, 0.03]),
+        lambda a: ([1], [np.sin(3 * a)], [0.03]),
+        lambda a: ([1], [np.where(np.abs(a - 0.7) < 0.01, 3, 0)], [0.2]),
+    ],
+    ids=["alike", "a narrow mode", "far apart", "a few stray"],
+)
+def test_neighbours_drawn_by_way_of_pilots_have_their_own_laws(parts):
+    prior = Prior([stats.norm(), stats.norm()])
+    transform = Transform.build(prior, prior.sample(2, 0), prior.names, None)
+    posterior = TelescopePosterior(Telescope.plain(transform, KnownFactors(parts)))
+    first, second = posterior.all_draws(np.zeros((2, 1)), 8000, np.random.default_rng(0)).reshape(-1, 2).T
+    levels = sum(w * stats.norm.cdf(second, m, s) for w, m, s in zip(*parts(first), strict=True))
+    assert stats.kstest(levels, "uniform").pvalue > 0.001
+    assert (np.minimum(levels, 1 - levels) < 1e-6).mean() < 1e-3
 
 
 @pytest.mark.parametrize("slope", [0.5, 0.9, 1.5])
@@ -89,8 +133,10 @@ def test_the_series_embedding_has_the_gradient_of_its_values():
     assert torch.autograd.gradcheck(embed, (x, *weights.values()), fast_mode=True)
 
 
-def test_a_long_series_with_a_short_memory_has_its_autocovariance():
-    (series,) = TrawlSimulator("exponential", "gaussian", 400_000).simulate([[0.2, 0, 1]], random_state=0)
+@pytest.mark.parametrize(("marginal", "theta", "mean"), [("gaussian", [0.2, 0, 1], 0), ("poisson", [0.2, 1], 1)])
+def test_a_long_series_with_a_short_memory_has_its_autocovariance(marginal, theta, mean):
+    series = TrawlSimulator("exponential", marginal, 400_000).simulate([theta], random_state=0)[0] - mean
+    assert np.abs(series.reshape(40, -1).mean(axis=1)).max() < 0.15
     lags = np.array([1, 2, 5, 20, 3072, 4096])  # the last two would show a seam between blocks
     found = [series[lag:] @ series[:-lag] / len(series) for lag in lags]
     assert [series.var(), *found] == pytest.approx([1, *np.exp(-0.2 * lags)], abs=0.02)

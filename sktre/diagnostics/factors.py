@@ -27,7 +27,8 @@ def _credibility(posterior: TelescopePosterior, theta: Array, x: Array, rng: np.
     for rows, encoding in posterior.encoded(x, 64):
         z, log_reference = transform.to_standard(theta[rows, None])
         for b, block in enumerate(transform.blocks):
-            pairs, candidates = posterior.telescope.contrast(block, encoding, z, _CANDIDATES * len(block), rng)
+            widen = not posterior.telescope.is_own_proposal(b)
+            pairs, candidates = posterior.telescope.contrast(block, encoding, z, _CANDIDATES * len(block), rng, widen)
             # A highest-density region depends on the units, so compare densities in the user's.
             log_density = pairs.negative
             for j in block:

@@ -92,6 +92,12 @@ class Factors(ABC):
         `dtype` is the precision that the caller needs. Working in float64 regardless is only slower.
         """
 
+    def logits(self, transform: Transform, block: int, encoding: Array, z: Array, dtype: type) -> Array:
+        """That block's logit at each point of `z`: `(n, m)`."""
+        position = transform.ends[block] - 1
+        settings = z if position else z[:, :1]
+        return logit_at(self.conditional(transform, position, encoding, settings, dtype), z[..., position])
+
     def feature_view(self) -> Callable[[Array], Array] | None:
         """What turns flat rows of x into the features that these factors read, unless that is plain scaling."""
         return None
@@ -122,7 +128,8 @@ class NormalizedFactors(Factors):
         opens_block = position == transform.blocks[transform.block_of(position)].start
 
         def logit(candidates: Array, rows: Array) -> Array:
-            logits = density.log_ratio(candidates, rows)
+            is_all = np.array_equal(rows, np.arange(len(density.centre)))  # which needs no copy
+            logits = density.log_ratio(candidates, slice(None) if is_all else rows)
             return logits if opens_block else logits + earlier_in_block()[rows]
 
         @cache
@@ -132,6 +139,14 @@ class NormalizedFactors(Factors):
             return previous.logit(values, np.arange(len(density.centre)))[0]
 
         return Conditional(density, logit)
+
+
+def logit_at(conditional: Conditional, values: Array) -> Array:
+    """The conditional's logits at `values`, `(n, m)`, whether it has n rows or n·m."""
+    n_rows = len(conditional.proposal.centre)
+    candidates = values.reshape(n_rows, -1).T
+    logits = conditional.logit(candidates, np.arange(n_rows))
+    return logits.T.reshape(values.shape)
 
 
 def candidate_points(

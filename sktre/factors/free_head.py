@@ -23,17 +23,21 @@ class FreeFactors(NetworkFactors):
 
         def logit(candidates: Array, rows: Array) -> Array:
             points, encodings = candidate_points(transform, position, encoding, z, candidates, rows)
-            points = points[..., : position + 1]
-            residual = self.start.residuals(encodings, points)
-            outputs = self.run_head(block, encodings, points, residual, dtype)
-            logits = outputs.mean(axis=0).reshape(len(rows), -1)
-            for j in transform.blocks[block]:
-                axis = transform.axes[j]
-                log_start = start_logit(points[..., j], residual[..., j], self.start.scale[j], axis.limit)
-                logits = logits + (log_start - axis.log_reference(points[..., j]))
-            return logits.T.astype(dtype, order="C")
+            return self.logits(transform, block, encodings, points, dtype).T.copy()
 
         return Conditional(self.start.proposal(transform, position, encoding, z), logit)
+
+    def logits(self, transform: Transform, block: int, encoding: Array, z: Array, dtype: type) -> Array:
+        z = z[..., : transform.ends[block]]
+        residuals = self.start.residuals(encoding, z)
+        logits = self.run_head(block, encoding, z, residuals, dtype).mean(axis=0).reshape(z.shape[:2])
+        for j in transform.blocks[block]:
+            axis = transform.axes[j]
+            value: Array = z[..., j].astype(dtype)
+            residual: Array = residuals[..., j].clip(-1e9, 1e9).astype(dtype)
+            log_start = start_logit(value, residual, float(self.start.scale[j]), float(axis.limit))
+            logits += log_start - axis.log_reference(value)
+        return logits
 
 
 def start_logit(z: Tensor, residual: Tensor, scale: Tensor, limit: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 
 from sktre._saving import learned
 from sktre.data.validation import Array
-from sktre.factors.base import Conditional, Factors
+from sktre.factors.base import Conditional, Factors, NormalizedFactors, logit_at
 from sktre.factors.calibration import Pairs
 from sktre.factors.envelope import Envelope
 from sktre.factors.maps import LogitMap
@@ -38,16 +38,20 @@ class Telescope:
         maps = self.maps[self.transform.block_of(position)]
         return Conditional(raw.proposal, lambda candidates, rows: _calibrate(maps, raw.logit(candidates, rows)))
 
+    def is_own_proposal(self, block: int) -> bool:
+        """Whether that block is a mixture without a map, and so normalised as it stands."""
+        return isinstance(self.factors, NormalizedFactors) and not self.maps[block]
+
     def envelope(self, block: int) -> Envelope:
         """For draws from that block's calibrated mixture."""
         return _envelope(self.maps[block])
 
     def logits(self, encoding: Array, z: Array, dtype: type) -> Array:
         """Each block's calibrated logit at `z`: `(n, m, n_blocks)`."""
-        logits = []
-        for end in self.transform.ends:
-            conditional = self.conditional(end - 1, encoding, z, dtype)
-            logits.append(logit_at(conditional, z[..., end - 1]))
+        logits = [
+            _calibrate(maps, self.factors.logits(self.transform, block, encoding, z, dtype))
+            for block, maps in enumerate(self.maps)
+        ]
         return np.stack(logits, axis=-1)
 
     def propose(self, positions: range, encoding: Array, z: Array, u: Array, widen: bool = True) -> tuple[Array, Array]:
@@ -71,7 +75,7 @@ class Telescope:
         return points, log_weight
 
     def contrast(
-        self, block: range, encoding: Array, z: Array, count: int, rng: np.random.Generator
+        self, block: range, encoding: Array, z: Array, count: int, rng: np.random.Generator, widen: bool = True
     ) -> tuple[Pairs, Array]:
         """The block's logits at the true `z`, `(n, 1, d)`, and at `count` weighted negatives; and those negatives."""
         # Two independent stratified halves, so that each can normalise the other.
@@ -79,7 +83,7 @@ class Telescope:
         in_order = np.tile(np.arange(n_strata)[:, None], (len(z), 2, 1, len(block)))
         strata = rng.permuted(in_order, axis=2).reshape(len(z), count, len(block))
         u = (strata + rng.random(strata.shape)) / n_strata
-        points, log_weight = self.propose(block, encoding, z, u)
+        points, log_weight = self.propose(block, encoding, z, u, widen)
         both = np.concatenate([z, self.transform.snap(points)], axis=1)
         conditional = self.conditional(block[-1], encoding, z if len(block) == 1 else both, np.float32)
         logits = logit_at(conditional, both[..., block[-1]]).astype(float)
@@ -96,11 +100,3 @@ def _calibrate(maps: tuple[LogitMap, ...], logits: Array) -> Array:
     for mapping in maps:
         logits = mapping(logits)
     return logits
-
-
-def logit_at(conditional: Conditional, values: Array) -> Array:
-    """The conditional's logits at `values`, `(n, m)`, whether it has n rows or n·m."""
-    n_rows = len(conditional.proposal.centre)
-    candidates = values.reshape(n_rows, -1).T
-    logits = conditional.logit(candidates, np.arange(n_rows))
-    return logits.T.reshape(values.shape)

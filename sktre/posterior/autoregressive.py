@@ -2,19 +2,20 @@
 
     z_j = F_j⁻¹(u_j),   where F_j is the CDF of reference(z_j) exp(logit(x, z_≤j)) and u_j is uniform
 
-An uncalibrated mixture is its own conditional. Many draws from a calibrated one are quickest by rejection. Anything
-else goes through its Chebyshev series.
+An uncalibrated mixture is its own conditional. Many draws from anything else are quickest by rejection, and few go
+through a Chebyshev series.
 """
 
 import numpy as np
 
 from sktre._backend import like
 from sktre.data.validation import Array
-from sktre.factors.base import Conditional, NormalizedFactors
+from sktre.factors.base import Conditional, NormalizedFactors, logit_at
 from sktre.factors.mixture import Mixture
 from sktre.factors.neural import NetworkFactors
-from sktre.factors.telescope import Telescope, logit_at
+from sktre.factors.telescope import Telescope
 from sktre.parameters.axes import DiscreteAxis
+from sktre.posterior.pilots import LEAST_NEIGHBOURS, Pilots
 from sktre.posterior.series import ChebyshevSettings, SeriesFitter
 from sktre.sampling.chebyshev import Panels
 
@@ -105,9 +106,7 @@ class AutoregressiveSampler:
 
     def _is_direct(self, position: int) -> bool:
         """Whether the proposal at `position` is drawn from as it is, with no series."""
-        is_mapped = self.telescope.maps[self.transform.block_of(position)]
-        is_mixture = isinstance(self.telescope.factors, NormalizedFactors)
-        return is_mixture and not is_mapped and not self.series.settings.always
+        return self.telescope.is_own_proposal(self.transform.block_of(position)) and not self.series.settings.always
 
     def _law(self, position: int, conditional: Conditional, encoding: Array, z: Array) -> Mixture | Panels:
         return (
@@ -126,13 +125,16 @@ class AutoregressiveSampler:
             conditional = Conditional(mixture, mixture.log_ratio)
         else:
             conditional = self.telescope.conditional(position, encoding, z, self.dtype)
+        pilots = self._pilots(position, conditional, encoding, z)
         mean = None
-        if self.rng is not None and is_alone and self._can_reject(position, len(u)):
-            envelope = self.telescope.envelope(block)
-            drawn = envelope.draw(conditional.proposal, self.rng)[:, None]
+        if (drawn := self._by_rejection(position, conditional, pilots)) is not None:
             left = np.flatnonzero(np.isnan(drawn))
+            drawn = drawn[:, None]
         else:
-            panels, left = self.series.fit_near_pilots(position, conditional, encoding, z)
+            if pilots is None:
+                panels, left = self.series.fit(position, conditional, encoding, z), np.arange(0)
+            else:
+                panels, left = pilots.narrow_series()
             drawn = panels.ppf(u)
             mean = panels.expectation() if with_mean else None
         if len(left):
@@ -142,11 +144,29 @@ class AutoregressiveSampler:
                 mean[left] = panels.expectation()
         return drawn, mean
 
-    def _can_reject(self, position: int, n_settings: int) -> bool:
-        """The first coordinate has one series for all the draws of a row, which is quicker still."""
-        is_continuous = not isinstance(self.transform.axes[position], DiscreteAxis)
-        is_mixture = isinstance(self.telescope.factors, NormalizedFactors) and not self.series.settings.always
-        return is_mixture and is_continuous and position > 0 and n_settings >= _LEAST_FOR_REJECTION
+    def _pilots(self, position: int, conditional: Conditional, encoding: Array, z: Array) -> Pilots | None:
+        """Where they pay. A mixture knows where its mass is without them."""
+        is_searched = not isinstance(self.telescope.factors, NormalizedFactors) and self.series.settings.degree is None
+        is_last = position + 1 in self.transform.ends
+        if is_searched and is_last and self._varies_smoothly(position) and z.shape[1] >= LEAST_NEIGHBOURS:
+            return Pilots.search(self.series, position, conditional, encoding, z)
+        return None
+
+    def _by_rejection(self, position: int, conditional: Conditional, pilots: Pilots | None) -> Array | None:
+        """One draw for each setting, or NaN where that was slow. None where a series suits better."""
+        if self.rng is None or self.series.settings.always:
+            return None
+        if pilots is not None:
+            return pilots.draw(self.rng)
+        block = self.transform.block_of(position)
+        is_mixture = isinstance(self.telescope.factors, NormalizedFactors) and len(self.transform.blocks[block]) == 1
+        if is_mixture and self._varies_smoothly(position) and len(conditional.proposal.centre) >= _LEAST_FOR_REJECTION:
+            return self.telescope.envelope(block).draw(conditional.proposal, self.rng)
+        return None
+
+    def _varies_smoothly(self, position: int) -> bool:
+        """The first coordinate does not vary: it has one series for all the draws of a row."""
+        return position > 0 and not isinstance(self.transform.axes[position], DiscreteAxis)
 
 
 def _by_coordinate(points: Array) -> Array:

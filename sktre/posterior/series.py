@@ -23,11 +23,6 @@ _CELL_DEGREE = 12
 _GRID_DEGREE = 18  # the cost of a tensor grid is the square of it
 _SEARCH_SDS = np.array([-np.inf, -6, -1.2, 1.2, 6, np.inf])
 
-_LEAST_NEIGHBOURS = 128  # settings of one x, from which a pilot pays
-_NARROW_DEGREE = 28
-_PILOT_TAIL = 3e-5
-_MOST_MISSED = 0.1  # nats by which a setting's mass may fall short of all the pilots'
-
 
 @learned("chebyshev_settings")
 class ChebyshevSettings:
@@ -62,36 +57,7 @@ class SeriesFitter:
                 cells = axis.cell(edges)
                 cells[:, -1] += 1
                 edges = axis.edges[cells]
-        return self._fit_between(edges, degree, position, conditional, encoding, z, rows)
-
-    def fit_near_pilots(
-        self, position: int, conditional: Conditional, encoding: Array, z: Array
-    ) -> tuple[Panels, Array]:
-        """Like `fit`, but without a search of the whole axis where each x has many settings, which are much alike.
-
-        A few of them, the pilots, are searched, and show where the others' mass lies. A logit is nearly normalised,
-        so a setting with less mass than any pilot may have more elsewhere. Also returns those, to be fitted anew.
-        """
-        n, m, _ = z.shape
-        axis = self.transform.axes[position]
-        is_searched = not isinstance(self.telescope.factors, NormalizedFactors) and not isinstance(axis, DiscreteAxis)
-        is_last = position + 1 in self.transform.ends
-        if not (is_searched and is_last and position and m >= _LEAST_NEIGHBOURS and self.settings.degree is None):
-            return self.fit(position, conditional, encoding, z), np.arange(0)
-
-        earlier = z[..., :position]
-        spread = np.tile(np.linspace(0, m - 1, int(m**0.5 / 2)).astype(int), (n, 1))
-        pilots = np.hstack([spread, earlier.argmin(axis=1), earlier.argmax(axis=1)]) + m * np.arange(n)[:, None]
-        searched = self.fit(position, conditional, encoding, z, pilots.ravel())
-        centre = conditional.proposal.centre.reshape(n, m)
-        tails = searched.ppf(np.tile([_PILOT_TAIL, 1 - _PILOT_TAIL], (pilots.size, 1)))
-        ends = (tails - centre.take(pilots).reshape(-1, 1)).reshape(n, -1)
-        low = np.clip(centre + ends.min(axis=1, keepdims=True), -axis.limit, axis.limit - 1e-9)
-        high = np.clip(centre + ends.max(axis=1, keepdims=True), low + 1e-9, axis.limit)
-        edges = np.column_stack([low.ravel(), high.ravel()])
-        panels = self._fit_between(edges, _NARROW_DEGREE, position, conditional, encoding, z, None)
-        least = searched.log_integral.reshape(n, -1).min(axis=1, keepdims=True) - _MOST_MISSED
-        return panels, np.flatnonzero(panels.log_integral.reshape(n, m) < least)
+        return self.fit_between(edges, degree, position, conditional, encoding, z, rows)
 
     def log_density(
         self, position: int, conditional: Conditional, encoding: Array, z: Array, points: Array, rows: Array
@@ -114,7 +80,7 @@ class SeriesFitter:
                 ConvergenceWarning,
             )
 
-    def _fit_between(
+    def fit_between(
         self,
         edges: Array,
         degree: int,
@@ -122,8 +88,9 @@ class SeriesFitter:
         conditional: Conditional,
         encoding: Array,
         z: Array,
-        rows: Array | None,
+        rows: Array | None = None,
     ) -> Panels:
+        """Like `fit`, from the first cuts `edges`."""
         axis = self.transform.axes[position]
         log_density = partial(self.log_density, position, conditional, encoding, z)
         panels = fit_panels(

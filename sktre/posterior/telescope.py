@@ -90,9 +90,8 @@ class TelescopePosterior(AmortizedPosterior):
     @property
     def is_autoregressive(self) -> bool:
         """Whether every block can be drawn from exactly."""
-        is_normalized = isinstance(self.telescope.factors, NormalizedFactors)
-        pairs = zip(self.transform.blocks, self.telescope.maps, strict=True)
-        return all(len(block) <= 2 or (is_normalized and not maps) for block, maps in pairs)
+        blocks = enumerate(self.transform.blocks)
+        return all(len(block) <= 2 or self.telescope.is_own_proposal(b) for b, block in blocks)
 
     def draws(self, x: Array, n_samples: int, rng: np.random.Generator | None) -> Iterator[tuple[Array, float]]:
         if self.is_autoregressive:

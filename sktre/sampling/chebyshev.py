@@ -96,6 +96,12 @@ class Panels:
         mass, moment = np.array([weights, weights * (self.basis.nodes + 1) / 2], weights.dtype) @ self.values
         return np.bincount(self.rows, self.weight * (mass * self.lower + moment * (self.upper - self.lower)))
 
+    def at_nodes(self) -> tuple[Array, Array]:
+        """The nodes, and the density there as it was given: `(n_nodes, n_panels)` each."""
+        half_width = (self.upper - self.lower) / 2
+        nodes = self.lower + half_width * (self.basis.nodes[:, None] + 1)
+        return nodes, self.values * (self.weight * np.exp(self.log_integral)[self.rows] / half_width)
+
     def ppf(self, u: Array) -> Array:
         """The quantiles `u`, of shape `(n_rows, n_draws)`."""
         if u.shape[1] == 1 and len(self.rows) > len(u):
