@@ -104,7 +104,7 @@ def test_a_wild_value_is_set_aside_and_named():
 
 
 def test_a_value_far_in_the_priors_tail_is_followed_and_not_set_aside():
-    far = infer(noisy(0.3), [stats.norm()] * 3, [0.0, 7.0, 0.5], n_simulations=2000, robust=True, random_state=0)
+    far = infer(noisy(0.3), [stats.norm()] * 3, [0.0, 7.0, 0.5], n_simulations=600, robust=True, random_state=0)
     exact = [stats.norm(value / 1.09, (0.09 / 1.09) ** 0.5) for value in (0, 7, 0.5)]
     assert distance(far.sample(4000, 0), exact) < 0.2
 

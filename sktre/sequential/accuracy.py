@@ -1,10 +1,13 @@
 """How far each marginal may be from the exact one, in its sds, with no further simulation.
 
-    error² = members² + (0.6 sides)² + (0.5 bias)² + (0.25 change)² + (1 / power − 1) + 4 / runs near
+    error² = members² + (0.6 sides)² + (0.5 bias)² + (0.25 change)² + (1 / power − 1) + (4 + 2 pull²) / runs near
 
 The terms are the disagreement between members, and between the two sides; the shift that held-out runs ask for; the
 change since the last round; the overconfidence that the weights had to mend; and the scarcity of runs where the
 posterior lies. The factors were chosen on 83 calls with known posteriors, so that the estimate is unbiased.
+
+The *pull* is the distance by which the prior has moved the posterior. It is in proportion to the noise's variance, which
+n runs fix to √(2 / n) of itself.
 """
 
 import numpy as np
@@ -38,8 +41,10 @@ def marginal_errors(ratio: StackedRatio, line_ups: LineUps, runs: Neighbourhood,
     in_own_units += (0.6 * _shift(theta, np.stack([gap, -gap]))) ** 2 + (0.25 * change) ** 2
     # A discrete parameter may be certain, and then has no sd of its own.
     variance = np.where(np.ptp(theta, axis=0) > 0, theta.var(axis=0), np.inf)
-    shared = 1 / min(ratio.weights.sum(), 1) - 1 + 4 / _runs_near(ratio, runs)
-    return np.sqrt(in_own_units / variance + (0.5 * _bias(line_ups, ratio.weights, y)) ** 2 + shared)
+    pull = np.atleast_2d(np.cov(y.T)) @ y.mean(axis=0) / y.std(axis=0)
+    overconfidence = 1 / min(ratio.weights.sum(), 1) - 1
+    scarcity = (4 + 2 * pull**2) / _runs_near(ratio, runs)
+    return np.sqrt(in_own_units / variance + (0.5 * _bias(line_ups, ratio.weights, y)) ** 2 + overconfidence + scarcity)
 
 
 def _shift(theta: Array, tilts: Array) -> Array:

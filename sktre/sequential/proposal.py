@@ -88,7 +88,9 @@ class Proposal:
         return self.log_ratio(z) + log_normal(to_scores(self.transform, z))
 
     def _normalised(self) -> Self:
-        inside = len(self._draw_within_support(_SUPPORT_PROBES, np.random.default_rng(0))) / _SUPPORT_PROBES
+        inside = 1.0
+        if self.transform.has_holes:
+            inside = max(len(self._draw_within_support(_SUPPORT_PROBES, np.random.default_rng(0))), 1) / _SUPPORT_PROBES
         return replace(self, prior_share=0.0, weight=self.weight / self.weight.sum() / inside)
 
     def _draw_within_support(self, n: int, rng: np.random.Generator) -> Array:
