@@ -14,7 +14,7 @@ class RoughEstimates(NamedTuple):
 
     mean: float
     sd: float
-    timescale: float  # of an exponential decay with the series' lag-1 correlation
+    timescale: float  # of an exponential decay like that of the series' first correlations
     mean_range: float  # several standard errors of the mean, even under long memory
     period: float  # of the strongest cycle
 

@@ -12,6 +12,7 @@ from sktre.data.series import unpadded
 from sktre.data.tables import as_table
 from sktre.data.times import Timeline, read_on_grid, with_time_index
 from sktre.data.validation import Array, as_numbers
+from sktre.diagnostics.series import sample_autocorrelation
 from sktre.trawl.family import RoughEstimates
 
 _MIN_VALUES = 30
@@ -93,9 +94,18 @@ class Series:
         lag = int(np.bincount(spacing).argmax())  # 1, unless the gaps are regular
         correlation = 1 - np.mean(np.diff(z)[spacing == lag] ** 2) / 2
         steps = -lag / np.log(np.clip(correlation, 0.05, 1 - 1e-6))
+        # Noise lowers every correlation alike, so it hides a memory from the first, and not from their decay.
+        steps = np.sqrt(steps * max(steps, _decay_time(self.values, lag)))
         period = _strongest_period(np.nan_to_num((self.values - seen.mean()) / seen.std()))
         sd = float(seen.std())
         return RoughEstimates(float(seen.mean()), sd, float(steps * time_step), _MEAN_RANGE * sd, period * time_step)
+
+
+def _decay_time(values: Array, lag: int) -> float:
+    """In steps, of an exponential decay that halves when the autocorrelation from `lag` on has nearly done so."""
+    rho = sample_autocorrelation(values[None], max(len(values) // 4, lag))[0, lag::lag]
+    n_above = np.append(rho > rho[0] / 2, False).argmin()
+    return float(lag * (n_above - 1) / np.log(2))
 
 
 def _strongest_period(z: Array) -> float:
