@@ -18,7 +18,7 @@ _SEARCH_PANELS = (1024, 32768)  # the finer search runs only if the first sees n
 _COARSENING = 8  # search panels to one of the result's, where the density is smooth
 _MOST_CUTS = 8192
 _CHUNK = 4096
-_TABLE_CELLS = 2**14
+_TABLE_CELLS = 2**15
 _TABLE_ERROR = 5e-13
 
 
@@ -105,7 +105,7 @@ class ChebyshevDensity(Saved):
     def _quantiles(self, q: Array) -> Array:
         """Many come from cubics on even cells of q, except in the cells where those are not exact."""
         levels = q.ravel()
-        x = np.full(q.size, np.nan) if q.size <= 4 * _TABLE_CELLS else self._look_up(levels)
+        x = np.full(q.size, np.nan) if q.size <= 2 * _TABLE_CELLS else self._look_up(levels)
         left = np.flatnonzero(np.isnan(x))
         for part in row_chunks(len(left), 1, 16 * _CHUNK):
             x[left[part]] = self._solve(levels[left[part]])
