@@ -64,7 +64,7 @@ class Rounds(Saved):
     >>> from scipy import stats
     >>> from sktre import Rounds
     >>> rng = np.random.default_rng(0)
-    >>> rounds = Rounds({"mean": stats.norm(0, 10)}, x_obs=3.0, n_simulations=200, random_state=0)
+    >>> rounds = Rounds({"mean": stats.norm(0, 10)}, x_obs=3.0, n_simulations=400, random_state=0)
     >>> while (theta := rounds.ask()) is not None:
     ...     rounds.tell(theta, rng.normal(theta, 0.1))
     >>> rounds.posterior().describe()["mean"].round(1).to_dict()
