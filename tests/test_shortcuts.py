@@ -72,6 +72,23 @@ class KnownFactors(Factors):
         return Conditional(Mixture.normal(transform.axes[position], 0 * earlier, 1.0), logit)
 
 
+def known_draws(parts, n_rows, n_draws, seed):
+    prior = Prior([stats.norm(), stats.norm()])
+    transform = Transform.build(prior, prior.sample(2, 0), prior.names, None)
+    posterior = TelescopePosterior(Telescope.plain(transform, KnownFactors(parts)))
+    return posterior.all_draws(np.zeros((n_rows, 1)), n_draws, np.random.default_rng(seed)).reshape(-1, 2).T
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_mode_that_few_neighbours_have_is_not_lost(seed):
+    def parts(a):
+        share = 0.6 * (np.abs(a - 0.7) < 0.06)
+        return [1 - share, share], [0, 3], [0.2, 0.05]
+
+    first, second = known_draws(parts, 1, 2000, seed)
+    assert np.mean(second[np.abs(first - 0.7) < 0.06] > 2) == pytest.approx(0.6, abs=0.2)
+
+
 @pytest.mark.parametrize(
     "parts",
     [
@@ -83,10 +100,7 @@ class KnownFactors(Factors):
     ids=["alike", "a narrow mode", "far apart", "a few stray"],
 )
 def test_neighbours_drawn_by_way_of_pilots_have_their_own_laws(parts):
-    prior = Prior([stats.norm(), stats.norm()])
-    transform = Transform.build(prior, prior.sample(2, 0), prior.names, None)
-    posterior = TelescopePosterior(Telescope.plain(transform, KnownFactors(parts)))
-    first, second = posterior.all_draws(np.zeros((2, 1)), 8000, np.random.default_rng(0)).reshape(-1, 2).T
+    first, second = known_draws(parts, 2, 8000, seed=0)
     levels = sum(w * stats.norm.cdf(second, m, s) for w, m, s in zip(*parts(first), strict=True))
     assert stats.kstest(levels, "uniform").pvalue > 0.001
     assert (np.minimum(levels, 1 - levels) < 1e-6).mean() < 1e-3

@@ -21,6 +21,8 @@ _TAIL = 3e-5
 _MOST_MISSED = 0.1  # nats by which a setting's mass may fall short of all the pilots'
 
 _LEAST_FOR_REJECTION = 1024  # settings of one x, whose pilots are enough to stand for them all
+_SETTINGS_PER_SCOUT = 8  # a mode that they all miss holds a few draws at most
+_MOST_SCOUTS = 1000
 _STEPS = 64
 _MARGIN = 1.2
 _FLOOR_SHARE = 0.1  # of the envelope's mass
@@ -55,34 +57,26 @@ class Pilots:
         return cls(fitter, position, conditional, encoding, z, settings, panels, reach)
 
     def narrow_series(self) -> tuple[Panels, Array]:
-        """Every setting's series within the pilots' reach, and the settings that must be searched after all.
-
-        A logit is nearly normalised, so one with less mass than any pilot may have more elsewhere.
-        """
-        n, m, _ = self.z.shape
-        ends = self._centre[:, None] + self.reach.repeat(m, axis=0)
-        low = np.clip(ends[:, 0], -self._limit, self._limit - 1e-9)
-        edges = np.column_stack([low, np.clip(ends[:, 1], low + 1e-9, self._limit)])
-        panels = self.fitter.fit_between(edges, _NARROW_DEGREE, self.position, self.conditional, self.encoding, self.z)
-        least = self.panels.log_integral.reshape(n, -1).min(axis=1, keepdims=True) - _MOST_MISSED
-        return panels, np.flatnonzero(panels.log_integral.reshape(n, m) < least)
+        """Every setting's series from the pilots' reach, and the settings that must be searched after all."""
+        return self._series_in_reach(np.arange(len(self._centre)), may_extend=True)
 
     def draw(self, rng: np.random.Generator) -> Array | None:
         """One draw for each setting, or NaN where none was accepted. None if rejection is too slow or too rough.
 
-        The draws' error is the mass that rises above the envelope, and the candidates themselves measure that.
+        The draws' error is the mass that rises above the envelope. Within the pilots' reach the candidates themselves
+        measure that, and beyond it the scouts do.
         """
         n, m, _ = self.z.shape
         if m < _LEAST_FOR_REJECTION:
             return None
         envelope = self._envelope()
         acceptance = np.exp(self.panels.log_integral).reshape(n, -1) / envelope.mass[:, None]
-        if acceptance.mean() < _LEAST_ACCEPTED:
+        if acceptance.mean() < _LEAST_ACCEPTED or self._share_out_of_reach().max() > self.fitter.settings.tol:
             return None
         drawn = np.full(n * m, np.nan)
         left = np.arange(n * m)
         n_tries = 0
-        excess = 0.0
+        excess = np.zeros(n)
         while len(left) and n_tries < _MOST_TRIES:
             count = int(np.clip(_FEW_LEFT // len(left), 2, _MOST_TRIES))
             offsets, heights = envelope.draw(left // m, count, rng)
@@ -91,10 +85,34 @@ class Pilots:
             is_done = is_accepted.any(axis=0)
             first = is_accepted.argmax(axis=0)[is_done], is_done
             drawn[left[is_done]] = self._centre[left[is_done]] + offsets[first]
-            excess += np.maximum(chance[first] - 1, 0).sum()
+            excess += np.bincount(left[is_done] // m, np.maximum(chance[first] - 1, 0), n)
             left = left[~is_done]
             n_tries += count
-        return drawn if excess < self.fitter.settings.tol * n * m else None
+        return drawn if excess.max() < self.fitter.settings.tol * m else None
+
+    def _share_out_of_reach(self) -> Array:
+        """Of the mass for each row of x, by *scouts*: many more settings than the pilots, with short series."""
+        n, m, _ = self.z.shape
+        n_scouts = min(m // _SETTINGS_PER_SCOUT, _MOST_SCOUTS)
+        scouts = (np.linspace(1, m - 2, n_scouts).astype(int) + m * np.arange(n)[:, None]).ravel()
+        within, short = self._series_in_reach(scouts, may_extend=False)
+        if not len(short):
+            return np.zeros(n)
+        whole = self.fitter.fit(self.position, self.conditional, self.encoding, self.z, scouts[short])
+        missed = -np.expm1(within.log_integral[short] - whole.log_integral)
+        return np.bincount(scouts[short] // m, missed, n) / n_scouts
+
+    def _series_in_reach(self, settings: Array, may_extend: bool) -> tuple[Panels, Array]:
+        """Also which have less mass than any pilot. A logit is nearly normalised, so those may have more beyond."""
+        n, m, _ = self.z.shape
+        ends = self._centre[settings, None] + self.reach[settings // m]
+        low = np.clip(ends[:, 0], -self._limit, self._limit - 1e-9)
+        edges = np.column_stack([low, np.clip(ends[:, 1], low + 1e-9, self._limit)])
+        panels = self.fitter.fit_between(
+            edges, _NARROW_DEGREE, self.position, self.conditional, self.encoding, self.z, settings, may_extend
+        )
+        least = self.panels.log_integral.reshape(n, -1).min(axis=1) - _MOST_MISSED
+        return panels, np.flatnonzero(panels.log_integral < least[settings // m])
 
     def _envelope(self) -> _Steps:
         """Above the pilots at the ends of each step, and at their own nodes, which find any narrow peak."""

@@ -89,8 +89,9 @@ class SeriesFitter:
         encoding: Array,
         z: Array,
         rows: Array | None = None,
+        may_extend: bool = True,
     ) -> Panels:
-        """Like `fit`, from the first cuts `edges`."""
+        """Like `fit`, from the first cuts `edges`, and beyond them where the density has not died out."""
         axis = self.transform.axes[position]
         log_density = partial(self.log_density, position, conditional, encoding, z)
         panels = fit_panels(
@@ -99,7 +100,7 @@ class SeriesFitter:
             tol=self.settings.tol,
             degree=self.settings.degree or degree,
             max_panels=0 if self.settings.degree else _MAX_PANELS,
-            domain=(-axis.limit, axis.limit),
+            domain=(-axis.limit, axis.limit) if may_extend else None,
             snap=axis.nearest_edge if isinstance(axis, DiscreteAxis) else None,
         )
         self.worst_error = max(self.worst_error, panels.error.max())
