@@ -84,3 +84,28 @@ def test_any_module_is_trained_on_a_copy(kind):
     assert torch.equal(module[0].weight, before)
     with pytest.raises(ValueError, match="cannot take rows"):
         model.fit(theta, x.reshape(5000, -1))
+
+
+class Squares(torch.nn.Module):
+    """A series' mean, far from unit scale."""
+
+    def __init__(self, factor, last):
+        super().__init__()
+        self.factor = factor
+        self.linear = torch.nn.Linear(1, 8)
+        self.last = last
+
+    def forward(self, x):
+        return self.last(self.factor * self.linear(x[..., None]).relu().sum(1) ** 2)
+
+
+@pytest.mark.parametrize(("factor", "last"), [(1e4, torch.nn.Identity), (1, torch.nn.BatchNorm1d)])
+def test_the_scale_of_an_embeddings_output_does_not_matter(factor, last):
+    rng = np.random.default_rng(1)
+    theta = rng.normal(size=(700, 1))
+    x = rng.normal(theta, 2, (700, 100))  # the posterior's sd is 0.2
+    with torch.random.fork_rng():
+        torch.manual_seed(1)
+        module = Squares(factor, last(8))
+    model = TelescopingRatioEstimator([stats.norm()], embedding=module, random_state=1).fit(theta[:500], x[:500])
+    assert np.sqrt(np.mean((model.predict(x[500:]) - theta[500:]) ** 2)) < 0.3

@@ -68,9 +68,9 @@ class ColumnScaler:
         return cls(anchor, unit, warped, values.mean(axis=0), gain)
 
     @classmethod
-    def identity(cls, used: Array) -> Self:
-        """Leaves the `used` columns as they are, and makes the others zero."""
-        return cls(0.0 * used, np.ones(len(used)), np.zeros_like(used), 0.0 * used, 1.0 * used)
+    def identity(cls, n_columns: int) -> Self:
+        zeros = np.zeros(n_columns)
+        return cls(zeros, zeros + 1, zeros.astype(bool), zeros, zeros + 1)
 
     def take(self, columns: Array) -> ColumnScaler:
         return ColumnScaler(*(getattr(self, field.name)[columns] for field in fields(self)))

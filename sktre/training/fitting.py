@@ -201,22 +201,27 @@ def train_with_embedding(
         network = _network(transform, n_features, twins, settings, rng, earlier and earlier[1].weights)
         objective = settings.network_head.objective(transform, start, z, centre, settings.device)
         examples = _examples(objective, read, max(sizes), twins)
-        scaling = _standardising(first) if earlier is None else (np.zeros(n_features), np.ones(n_features))
-        both = EmbeddedNetwork(embedded, network, *scaling)
+        scaler = _standardising(embedded, first) if earlier is None else _scaler_of(earlier[1])
+        both = EmbeddedNetwork(embedded, network, _with_length(scaler, True))
         trainer = Trainer(both, objective.criterion, examples, settings, rng, network.n_members, _EMBEDDED_PACE)
         history = trainer.finish()
         embedded.module.zero_grad()
         for weight in embedded.module.cpu().eval().parameters():
             weight.data = weight.data.clone()  # no longer a view of the optimiser's buffer
-    saw_lengths = np.ptp(sizes) > 0 or (earlier is not None and _reads_length(earlier[1]))
-    used = np.append(np.ones(n_features - 1, bool), saw_lengths)  # one length teaches nothing about others
-    view = FeatureView(None, np.arange(n_features), ColumnScaler.identity(used))
-    return embedded, settings.network_head.factors(view, start, both.arrays()), history
+    # One length teaches nothing about others.
+    saw_lengths = np.ptp(sizes) > 0 or (earlier is not None and scaler.gain[-1] > 0)
+    view = FeatureView(None, np.arange(n_features), _with_length(scaler, saw_lengths))
+    return embedded, settings.network_head.factors(view, start, network.arrays()), history
 
 
-def _reads_length(factors: NetworkFactors) -> bool:
+def _scaler_of(factors: NetworkFactors) -> ColumnScaler:
     assert isinstance(factors.view, FeatureView)
-    return bool(factors.view.scaler.gain[-1] > 0)
+    return factors.view.scaler
+
+
+def _with_length(scaler: ColumnScaler, is_read: Any) -> ColumnScaler:
+    """The last feature, a row's log length, passes as it is or not at all."""
+    return replace(scaler, mean=np.append(scaler.mean[:-1], 0), gain=np.append(scaler.gain[:-1], is_read))
 
 
 def _frozen_like(embedded: Embedded, module: Any) -> Embedded:
@@ -236,9 +241,16 @@ def _first_features(embedded: Embedded, x: Rows) -> Array:
         raise ValueError(f"embedding cannot take rows of shape {x[0].shape}: {error}") from error
 
 
-def _standardising(features: Array) -> tuple[Array, Array]:
-    """A shift and a gain for each. They are fixed, as the batches' own statistics would add noise."""
-    return features.mean(axis=0), 1 / (features.std(axis=0) + _LEAST_SD)
+def _standardising(embedded: Embedded, features: Array) -> ColumnScaler:
+    """By the first `features`, as each batch's own statistics would add noise."""
+    if not np.isfinite(features).all():
+        raise ValueError(
+            "embedding returns NaN or infinity untrained. It gets x standardised, and must take negative values."
+        )
+    scaler = ColumnScaler.identity(features.shape[1])
+    if any(hasattr(part, "running_mean") for part in embedded.module.modules()):
+        return scaler  # with batch normalisation, the features in training will be quite unlike these
+    return replace(scaler, mean=features.mean(axis=0), gain=1 / (features.std(axis=0) + _LEAST_SD))
 
 
 def _network(

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 import sktre._network as network
-from sktre.data.validation import Array
 from sktre.features.embedding import Embedded
+from sktre.features.scaling import ColumnScaler
 
 
 class Network(nn.Module):
@@ -39,15 +39,15 @@ class Network(nn.Module):
 
 
 class EmbeddedNetwork(nn.Module):
-    """Takes padded rows and their lengths in place of features. The network reads `(features − shift) · gain`."""
+    """Takes padded rows and their lengths in place of features. `scaler` only shifts and stretches those."""
 
     shift: Tensor
     gain: Tensor
 
-    def __init__(self, embedded: Embedded, network: Network, shift: Array, gain: Array) -> None:
+    def __init__(self, embedded: Embedded, network: Network, scaler: ColumnScaler) -> None:
         super().__init__()
-        self.register_buffer("shift", torch.tensor(shift, dtype=torch.float32), persistent=False)
-        self.register_buffer("gain", torch.tensor(gain, dtype=torch.float32), persistent=False)
+        self.register_buffer("shift", torch.tensor(scaler.mean, dtype=torch.float32), persistent=False)
+        self.register_buffer("gain", torch.tensor(scaler.gain, dtype=torch.float32), persistent=False)
         self.embedded = embedded
         self.embedding = embedded.module
         self.network = network
@@ -55,13 +55,6 @@ class EmbeddedNetwork(nn.Module):
 
     def forward(self, values: Tensor, lengths: Tensor, context: Tensor) -> Tensor:
         return self.network((self.embedded.forward(values, lengths) - self.shift) * self.gain, context)
-
-    def arrays(self) -> network.Weights:
-        """The network's weights for the features themselves."""
-        weights = self.network.arrays()
-        weights["input"] *= self.gain.cpu().numpy()
-        weights["input_bias"] -= weights["input"] @ self.shift.cpu().numpy()[:, None]
-        return weights
 
     def train(self, mode: bool = True) -> Self:
         """A frozen part keeps its batch statistics too, and drops nothing out."""
