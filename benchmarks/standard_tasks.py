@@ -123,8 +123,13 @@ def observation(wheel: Path, task: Task, number: int) -> tuple[Array, Array]:
     return pd.read_csv(x).to_numpy()[0], pd.read_csv(draws, compression="bz2").to_numpy()
 
 
+def read_tensors(wheel: Path, task: str, name: str) -> Any:
+    """They are in an old format, which torch reads only as a full pickle. That trusts the wheel's code."""
+    return torch.load(read(wheel, task, name), weights_only=False)
+
+
 def load_tasks(wheel: Path) -> dict[str, Task]:
-    design = torch.load(read(wheel, "bernoulli_glm", "design_matrix.pt")).double().numpy()
+    design = read_tensors(wheel, "bernoulli_glm", "design_matrix.pt").double().numpy()
 
     def spikes(theta: Array, rng: Generator) -> Array:
         return rng.binomial(1, special.expit(theta @ design.T))
