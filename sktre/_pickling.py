@@ -2,7 +2,8 @@
 
 import io
 import pkgutil
-from types import FunctionType
+from annotationlib import Format, get_annotations
+from types import FunctionType, LazyImportType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -20,8 +21,17 @@ class _Pickler(cloudpickle.Pickler):
             return pkgutil.resolve_name, ("numpy.random:normal.__self__",)
         if value is GLOBAL_PYTHON:
             return pkgutil.resolve_name, ("random:seed.__self__",)
-        if isinstance(value, FunctionType) and super().reducer_override(value) is not NotImplemented:
-            import_for_code(value.__code__, value.__globals__)  # it is stored whole, with its globals
+        if type(value) is LazyImportType:  # it fails, so the function does without it
+            return ModuleType, (f"{value!r}, which failed",)
+        if not isinstance(value, FunctionType):
+            return super().reducer_override(value)
+        try:
+            is_stored_whole = super().reducer_override(value) is not NotImplemented
+        except NameError:  # of an annotation that is only for type checkers
+            value.__annotations__ = get_annotations(value, format=Format.STRING)
+            is_stored_whole = True
+        if is_stored_whole:
+            import_for_code(value.__code__, value.__globals__)
         return super().reducer_override(value)
 
 

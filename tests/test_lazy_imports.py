@@ -1,4 +1,4 @@
-"""A simulator behaves the same whether its imports are lazy or not."""
+"""A user's code behaves the same whether its imports and annotations are deferred or not."""
 
 import pickle
 import subprocess
@@ -11,6 +11,7 @@ from scipy import stats
 from sktre import Prior, Simulator
 from sktre._pickling import dumps
 from sktre.simulation.fingerprint import fingerprint
+from sktre.trawl import TrawlSimulator
 
 SPELLINGS = {
     "module": ("lazy import physics", "physics.respond"),
@@ -74,6 +75,28 @@ def test_a_function_with_lazy_imports_runs_in_another_process():
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer)(9))"
     printed = subprocess.run([sys.executable, "-c", script], input=stored, capture_output=True, check=True).stdout
     assert printed.split() == [b"&lt;3.0"]
+
+
+def test_names_that_a_function_never_needs_do_not_stop_it_being_saved():
+    namespace = {"__name__": "__main__"}
+    exec("lazy import absent\ndef double(theta: Unknown, rng): return 2 * theta if rng else absent.run()", namespace)
+    reopened = pickle.loads(pickle.dumps(Simulator(namespace["double"])))
+    assert reopened.simulate([[1.0], [2.0]]).tolist() == [[2], [4]]
+
+
+def test_annotations_for_type_checkers_are_not_evaluated():
+    class Unit:
+        def sample(self, n, rng=None) -> Unknown:  # noqa: F821
+            return np.random.default_rng(rng).random((n, 2))
+
+        def log_prob(self, theta):
+            return np.zeros(len(theta))
+
+    def acf(lags: Unknown, rate):  # noqa: F821
+        return np.exp(-rate * lags)
+
+    assert Prior(Unit()).sample(3, 0).shape == (3, 2)
+    assert TrawlSimulator(acf, "gaussian").parameter_names == ["rate", "mean", "sd"]
 
 
 def test_a_frozendict_serves_for_a_dict():

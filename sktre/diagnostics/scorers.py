@@ -6,11 +6,13 @@ from sktre._random import stream
 from sktre.diagnostics.calibration import Coverage, rank_statistics
 from sktre.diagnostics.held_out import held_out_for
 from sktre.diagnostics.metrics import total_logits
+from sktre.estimators.nesting import cores_of
 
 
 def coverage_scorer(estimator: Any, theta: Any, x: Any = None) -> float:
     """Minus the joint coverage error. The prior itself scores well, so use it beside `score`."""
-    statistics = rank_statistics(held_out_for(estimator, theta, x), 250, stream(0, "diagnostics"))
+    with cores_of(estimator):
+        statistics = rank_statistics(held_out_for(estimator, theta, x), 250, stream(0, "diagnostics"))
     return -Coverage("joint", statistics.credibility).w1
 
 

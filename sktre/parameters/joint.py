@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from annotationlib import Format
 from functools import cached_property
 from typing import Any
 
@@ -43,7 +44,7 @@ class Joint:
         if hasattr(self.distribution, "rvs"):
             return self.distribution.rvs(size=n, random_state=rng)
         sample = self.distribution.sample
-        accepted = list(inspect.signature(sample).parameters)
+        accepted = list(inspect.signature(sample, annotation_format=Format.STRING).parameters)
         size = (n,) if self._takes_shape(accepted) else n
         seed = int(rng.integers(2**32))
         for keyword, value in (("rng", rng), ("seed", seed), ("random_state", seed)):

@@ -6,8 +6,8 @@ The terms are the disagreement between members, and between the two sides; the s
 change since the last round; the overconfidence that the weights had to mend; and the scarcity of runs where the
 posterior lies. The factors were chosen on 83 calls with known posteriors, so that the estimate is unbiased.
 
-The *pull* is the distance by which the prior has moved the posterior. It is in proportion to the noise's variance, which
-n runs fix to √(2 / n) of itself.
+The *pull* is the distance by which the prior has moved the posterior. It is in proportion to the noise's variance,
+which n runs fix to √(2 / n) of itself.
 """
 
 import numpy as np

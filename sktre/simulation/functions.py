@@ -13,7 +13,7 @@ def preserve(function: Callable[..., Any]) -> dict[str, Any]:
     """pickle cannot store a lambda, and stores a notebook's function by a name that is soon gone."""
     try:
         return {"python": sys.version_info[:2], "pickle": dumps(function)}
-    except (pickle.PicklingError, TypeError) as error:
+    except Exception as error:  # objects refuse in many ways
         warn(f"The simulator's function cannot be pickled ({error}), so it is left out.")
         return {"error": str(error)}
 

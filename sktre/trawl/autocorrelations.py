@@ -2,6 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -88,7 +89,7 @@ def autocorrelation_family(acf: Any) -> type[Autocorrelation]:
 
 
 def _family_of(function: Callable[..., Any]) -> type[Autocorrelation]:
-    arguments = list(inspect.signature(function).parameters.values())[1:]
+    arguments = list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())[1:]
     if any(argument.kind is argument.VAR_POSITIONAL for argument in arguments):
         raise TypeError("acf must name its parameters, as in `lambda lags, rate: np.exp(-rate * lags)`.")
 
