@@ -1,5 +1,6 @@
 """Whether a learned likelihood is worth trying as the telescope's view of x, and learning it if so."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,7 @@ _MOST_VALUES = 5 * 10**7  # of x: each row's mode has to be found
 _SAMPLE_VALUES = 2**20
 _PILOT_PASSES = 10
 _UNSEEN_ROWS = 300
+_MOST_UNSEEN_ROWS = 2000
 _SEEN_ROWS = 1000
 _CHANCE = 0.02
 _INDEPENDENT_MARGIN = 0.45  # nats that more training and the telescope may gain
@@ -63,15 +65,18 @@ def is_promising(pilot: TrainingSet, columns: Array, settings: Settings, seed: i
     view, unseen = _trained(pilot, columns, replace(settings, max_epochs=_PILOT_PASSES), seed, is_pilot=True)
     may_be_summaries = view.search.likelihood.offsets and len(columns) > _CHEAP_COLUMNS
     margin = _DEPENDENT_MARGIN if may_be_summaries else _INDEPENDENT_MARGIN
-    return _normal_loss(view, unseen) < loss_to_beat + margin
+    return _normal_loss(view, unseen(_UNSEEN_ROWS)) < loss_to_beat + margin
 
 
 def likelihood_view(data: TrainingSet, columns: Array, settings: Settings, seed: int) -> LikelihoodView:
     view, unseen = _trained(data, columns, settings, seed, is_pilot=False)
     seen = data.take(evenly_spaced(len(data.z), _SEEN_ROWS))
-    new, old = (np.log(np.linalg.norm(_residuals(view, rows)[0], axis=1) + 0.5) for rows in (unseen, seen))
-    if stats.ttest_ind(new, old, alternative="greater").pvalue > _CHANCE:
-        return view
+    old = _log_errors(view, seen)
+    # A few rows are quick. What they find is looked for again in many, or chance would widen a good view by a sixth.
+    for count in _UNSEEN_ROWS, _MOST_UNSEEN_ROWS:
+        new = _log_errors(view, unseen(count))
+        if stats.ttest_ind(new, old, alternative="greater").pvalue > _CHANCE:
+            return view
     # From the errors' typical size, with the tenth of the old rows that were held out discounted.
     ratio = (np.exp(new.mean()) - 0.5) / (np.exp(old.mean() - (new.mean() - old.mean()) / 9) - 0.5)
     return replace(view, optimism=float(ratio))
@@ -79,13 +84,16 @@ def likelihood_view(data: TrainingSet, columns: Array, settings: Settings, seed:
 
 def _trained(
     data: TrainingSet, columns: Array, settings: Settings, seed: int, is_pilot: bool
-) -> tuple[LikelihoodView, TrainingSet]:
-    """The view, and some rows that it has not seen."""
+) -> tuple[LikelihoodView, Callable[[int], TrainingSet]]:
+    """The view, and a function for up to so many rows that it has not seen."""
     rng = np.random.default_rng(seed)
     learned = train_likelihood(data, columns, np.arange(0), replace(settings, width=None), rng, is_pilot=is_pilot)
-    unseen = data.take(learned.unseen_rows(_UNSEEN_ROWS))
+
+    def unseen(count: int) -> TrainingSet:
+        return data.take(learned.unseen_rows(count))
+
     search = ModeSearch(learned.likelihood, RoughPrior.fit(data.transform, data.z))
-    return LikelihoodView.fit(search, unseen.x[:], len(data.z)), unseen
+    return LikelihoodView.fit(search, unseen(_UNSEEN_ROWS).x[:], len(data.z)), unseen
 
 
 def _normal_loss(view: LikelihoodView, data: TrainingSet) -> float:
@@ -93,6 +101,10 @@ def _normal_loss(view: LikelihoodView, data: TrainingSet) -> float:
     residuals, log_volume = _residuals(view, data)
     log_density = stats.multivariate_t(np.zeros(data.z.shape[1]), df=_DEGREES_OF_FREEDOM).logpdf(residuals)
     return float((log_volume - log_density).mean())
+
+
+def _log_errors(view: LikelihoodView, data: TrainingSet) -> Array:
+    return np.log(np.linalg.norm(_residuals(view, data)[0], axis=1) + 0.5)
 
 
 def _residuals(view: LikelihoodView, data: TrainingSet) -> tuple[Array, Array]:
