@@ -84,6 +84,8 @@ def compare_trawls(
     row = summary.transform([observed.values])
     is_kept = np.arange(n_simulations) % _FOLDS != np.arange(_FOLDS)[:, None]
     by_fold = np.array([_log_probabilities(features[kept], row, seed + k) for k, kept in enumerate(is_kept)])
+    # The runs cannot show a smaller probability. Below it the folds scatter widely, with no bearing on the verdict.
+    by_fold = np.maximum(by_fold, -np.log(n_simulations * len(plans)))
     best = by_fold.mean(axis=0).argmax()
     jackknife_error = np.sqrt(_FOLDS - 1) * (by_fold - by_fold[:, [best]]).std(axis=0)
 
